@@ -1,0 +1,19 @@
+# miaudit: split, train, score, attack, evaluate, report. See docs/architecture.md.
+
+from snakemake.utils import min_version
+
+min_version("9.11")
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/data.smk"
+include: "workflow/rules/models.smk"
+include: "workflow/rules/attacks.smk"
+include: "workflow/rules/reports.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        "results/metrics.csv",
+        "results/report.html",

@@ -1,0 +1,27 @@
+# Table 2's eight attacks on real CIFAR-10, with RAPID's split and a network that suits two cores.
+# LiRA has 16 references for the paper's 128. Canary has 16 for 64, and a fifteenth of the steps.
+run: [cifar10_small]
+seeds: [0]
+
+studies:
+  cifar10_small:
+    dataset: cifar10
+    recipe:
+      network: {kind: cnn, channels: [16, 32, 64], hidden: 256}
+      augmentation: {pad: 4, flip: true}
+      epochs: 40
+      learning_rate: 0.05
+      min_accuracy: 0.7
+      shard_size: 2
+    attacks: [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rapid_lira]
+    settings:
+      lira_offline: {references: 16}
+      rapid_lira: {references: 16}
+      canary_offline: {references: 16, crafting: {queries: 2, steps: 10}}
+
+tables:
+  table3: {studies: [cifar10_small]}
+  section8: {studies: [cifar10_small]}
+figures:
+  figure1: {studies: [cifar10_small]}
+  figure3: {studies: [cifar10_small]}

@@ -1,0 +1,1 @@
+"""Membership inference audits: does this model reveal who was in its training set?"""

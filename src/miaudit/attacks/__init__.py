@@ -1,0 +1,1 @@
+"""Membership attacks, a file each. None can see the target's membership."""

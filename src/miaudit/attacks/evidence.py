@@ -1,0 +1,79 @@
+"""All that an attack gets to see: arrays, with no id, path or seed of the split among them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from miaudit.arrays import Floats, Ints, Mask, loss_of_margin, margin
+from miaudit.errors import AuditError
+
+if TYPE_CHECKING:
+    from miaudit.signals.table import ScoreTable
+
+
+class Outputs:
+    """One model's answers, a row for each record. Logits are read anew, to spare memory."""
+
+    margin: Floats
+    """φ, of shape (records, views). Present if the attack asked for logits."""
+
+    def __init__(self, readers: Sequence[Callable[[], "ScoreTable"]]) -> None:
+        self.probes: dict[str, Floats] = {}
+        """Answers to other kinds of query, of shape (records, views, width)."""
+        for read in readers:
+            table = read()
+            self.labels: Ints = table.labels
+            self.member: Mask | None = table.member
+            if table.kind == "logits":
+                self.margin, self._read_logits = margin(table.values, table.labels), read
+            else:
+                self.probes[table.kind] = table.values
+
+    @property
+    def logits(self) -> Floats:
+        """Of shape (records, views, classes)."""
+        return self._read_logits().values
+
+    @property
+    def loss(self) -> Floats:
+        """The cross-entropy, averaged over views."""
+        return loss_of_margin(self.margin).mean(axis=1)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model under attack and its references, all asked about the same records."""
+
+    model: Outputs
+    references: Sequence[Outputs] = ()
+    population: "Trial | None" = None
+    """The same models, asked about records that none of them trained on."""
+
+    @property
+    def trained_on(self) -> Mask:
+        """Whether each reference trained on each record: (references, records)."""
+        return np.array([reference.member for reference in self.references], bool)
+
+    def mean_out(self, signal: Callable[[Outputs], Floats]) -> Floats:
+        """Each record's signal, averaged over the references that did not train on it."""
+        out = ~self.trained_on
+        if not out.any(axis=0).all():
+            raise AuditError("Every record needs a reference that did not train on it.")
+        return np.mean([signal(reference) for reference in self.references], axis=0, where=out)
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """A trial on a model of the attacker's own, whose members are therefore known."""
+
+    trial: Trial
+    seed: int
+    """For the attack's own randomness."""
+    device: str = "cpu"
+
+    @property
+    def member(self) -> Mask:
+        assert self.trial.model.member is not None
+        return self.trial.model.member

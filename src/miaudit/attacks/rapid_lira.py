@@ -1,0 +1,32 @@
+"""Section 8 of RAPID: its scorer, with LiRA's test as the calibration."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from miaudit.attacks.base import Allowance, Needs, Scorer
+from miaudit.attacks.evidence import Rehearsal
+from miaudit.attacks.lira import LiraOffline
+from miaudit.attacks.scorers.settings import ScorerSettings
+
+
+class RapidLira(LiraOffline):
+    """A scorer on (loss, offline LiRA's score), trained on the shadow."""
+
+    title = "RAPID on LiRA's score"
+    trains_a_network = True
+
+    scorer: ScorerSettings = ScorerSettings()
+    """The scorer."""
+
+    def needs(self, allowance: Allowance) -> Needs:
+        return replace(super().needs(allowance), learns=True)
+
+    def fit(self, rehearsal: Rehearsal) -> Scorer:
+        from miaudit.attacks.scorers.learn import learn_scorer
+
+        return learn_scorer(
+            lambda trial: np.column_stack([trial.model.loss, self.test(trial)]),
+            rehearsal,
+            self.scorer,
+        )

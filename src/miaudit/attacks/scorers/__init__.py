@@ -1,0 +1,1 @@
+"""The classifiers that some attacks train on the shadow."""

@@ -1,0 +1,62 @@
+"""Training a scorer on the rehearsal, in the loop that trains every other model."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from miaudit.arrays import Floats
+from miaudit.attacks.base import Scorer
+from miaudit.attacks.evidence import Rehearsal, Trial
+from miaudit.attacks.scorers.encoder import TokenEncoder
+from miaudit.attacks.scorers.settings import ScorerSettings
+from miaudit.models.feed import Feed
+from miaudit.models.hardware import choose_device
+from miaudit.models.learner import Course, Learner, Pupil
+from miaudit.models.loop import train
+from miaudit.models.networks.initial import xavier
+from miaudit.models.networks.mlp import mlp
+from miaudit.progress import Progress
+
+RECORDS_AT_ONCE = 256
+
+
+def learn_scorer(
+    describe: Callable[[Trial], Floats], rehearsal: Rehearsal, settings: ScorerSettings
+) -> Scorer:
+    """`describe` gives (records, tokens) or (records, tokens, features)."""
+    device = choose_device(rehearsal.device)
+    examples = np.atleast_3d(describe(rehearsal.trial)).astype(np.float32)
+    member = torch.tensor(rehearsal.member[:, None], dtype=torch.float32, device=device)
+    torch.manual_seed(rehearsal.seed)
+    # Zero biases put each ReLU's kink at 0, where members' tiny losses have to be told apart.
+    network = xavier(_build(settings, *examples.shape[1:]))
+    course = Course(
+        Feed(examples, device),
+        lambda _inputs, rows: member[rows],
+        settings,
+        loss=F.binary_cross_entropy_with_logits,
+    )
+    pupil = Pupil(network, np.arange(len(examples)), rehearsal.seed)
+    learner = Learner(course, [pupil], stacked=settings.kind == "mlp")
+    train([learner], Progress("Training a scorer", settings.epochs))
+    # In float32, records with nearly the same tiny loss would tie.
+    network.double().eval()
+
+    @torch.no_grad()
+    def score(trial: Trial) -> Floats:
+        inputs = torch.tensor(np.atleast_3d(describe(trial)), dtype=torch.float64, device=device)
+        return (
+            torch.cat([network(part) for part in inputs.split(RECORDS_AT_ONCE)])[:, 0].cpu().numpy()
+        )
+
+    return score
+
+
+def _build(settings: ScorerSettings, tokens: int, features: int) -> nn.Module:
+    if settings.kind == "transformer":
+        return TokenEncoder(tokens, features, settings)
+    dropouts = [settings.dropout] * (len(settings.hidden) - 1) + [0.0]
+    return mlp([tokens * features, *settings.hidden, 1], dropouts)

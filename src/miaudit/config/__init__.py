@@ -1,0 +1,1 @@
+"""Settings of data, recipes and outputs: their defaults and their validation."""

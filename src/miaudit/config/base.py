@@ -1,0 +1,48 @@
+"""What all settings share: they are frozen, and a misspelt key is named."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+
+from miaudit.errors import unknown
+
+# Names end up in paths, commands and spreadsheets, so they are kept harmless in all three.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$")]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    shorthands: ClassVar[tuple[str, ...]] = ()
+    """Keys that are expanded before validation, and so are valid to write."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            strangers = [key for key in given if key not in cls.model_fields]
+            if strangers:
+                valid = [*cls.model_fields, *cls.shorthands]
+                raise ValueError("; ".join(unknown("key", str(key), valid) for key in strangers))
+        return given
+
+
+def describe(error: ValidationError) -> str:
+    """A line for each fault, led by the key that has it."""
+    lines = []
+    for fault in error.errors():
+        place = ".".join(str(part) for part in fault["loc"])
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "string_pattern_mismatch" and "{0,79}" in message:
+            message = "a name is up to 80 letters, digits and _ . -, led by a letter or digit"
+        if not isinstance(fault["input"], dict):
+            message += f" (got {fault['input']!r})"
+        lines.append(f"{place}: {message}" if place else message)
+    return "\n".join(lines)

@@ -1,0 +1,54 @@
+"""Settings of users' data files and of splits."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from miaudit.config.base import Settings
+
+Modality = Literal["table", "images", "text"]
+
+
+class TableFile(Settings):
+    """A CSV, TSV or Parquet file with a row for each record."""
+
+    kind: Literal["table"]
+    path: Path
+    """The file, absolute or relative to the working directory."""
+    label: str
+    """The column that holds the class."""
+    drop: tuple[str, ...] = ()
+    """Columns that are not features, such as ids."""
+    categorical: tuple[str, ...] = ()
+    """Columns to treat as categories although they hold numbers."""
+    columns: tuple[str, ...] = ()
+    """The names of all columns, for a text file without a header."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where the numbers leave it open."""
+    encoding: str = "utf-8-sig"
+    """The encoding of a text file."""
+
+
+class ImageFiles(Settings):
+    """Encoded images of one size in Parquet, as Hugging Face exports them."""
+
+    kind: Literal["images"]
+    path: Path
+    """A Parquet file, or a folder of them."""
+    label: str = "label"
+    """The column that holds the class."""
+    image: str | None = None
+    """The column that holds the images. Needed only if several do."""
+
+
+UserData = Annotated[TableFile | ImageFiles, Field(discriminator="kind")]
+
+
+class SplitSettings(Settings):
+    """Three pools of equal size: the target's candidates, the shadow's and the references'."""
+
+    size: int | None = Field(None, ge=2)
+    """Records that each model trains on: half a pool. By default a sixth of the data."""
+    duplicates: Literal["drop", "keep"] = "drop"
+    """Whether a record whose input repeats an earlier one takes part. Both ways count them."""

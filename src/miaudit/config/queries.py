@@ -1,0 +1,64 @@
+"""What can be asked of a model. Each kind of query gives a score table."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from miaudit.config.base import Settings
+
+
+class Logits(Settings):
+    """The logits of the plain record, then of `views − 1` augmentations."""
+
+    kind: Literal["logits"] = "logits"
+    views: PositiveInt = 1
+
+
+class GradientNorm(Settings):
+    """The L2 norm of the loss's gradient over all parameters, for each view."""
+
+    kind: Literal["gradient_norm"] = "gradient_norm"
+    views: PositiveInt = 1
+
+
+class Sensitivity(Settings):
+    """How fast each class's probability changes in random directions."""
+
+    kind: Literal["sensitivity"] = "sensitivity"
+    directions: PositiveInt = 10
+    """Gaussian directions to average over."""
+    step: PositiveFloat = 1e-3
+    """The finite difference's ε."""
+
+
+class Trajectory(Settings):
+    """A student's margin after each epoch of its distillation."""
+
+    kind: Literal["trajectory"] = "trajectory"
+
+
+class Crafting(Settings):
+    """How Canary optimises its queries on the references."""
+
+    queries: PositiveInt = 10
+    """Queries a record, each started from its own view."""
+    steps: PositiveInt = 30
+    """Adam steps a query."""
+    learning_rate: PositiveFloat = 0.05
+    """In normalised pixel values."""
+    radius: PositiveFloat = 1.0
+    """The greatest change to a pixel, out of 255."""
+    in_logit: float = 10.0
+    """Online, the label's logit that the IN model is pushed toward."""
+
+
+class Crafted(Settings):
+    """The margin at queries that were optimised on the references."""
+
+    kind: Literal["crafted"] = "crafted"
+    crafting: Crafting = Crafting()
+
+
+Query = Annotated[
+    Logits | GradientNorm | Sensitivity | Trajectory | Crafted, Field(discriminator="kind")
+]

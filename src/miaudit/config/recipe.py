@@ -1,0 +1,155 @@
+"""Recipes: a network, how it trains, and its defense."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from miaudit.config.base import Settings
+from miaudit.config.data import Modality
+
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Mlp(Settings):
+    """A fully connected network. Images are flattened."""
+
+    kind: Literal["mlp"] = "mlp"
+    hidden: tuple[PositiveInt, ...] = (512, 256, 128)
+    """The widths of the hidden layers."""
+    activation: Literal["relu", "tanh", "silu"] = "relu"
+    """The hidden layers' activation."""
+    dropout: Dropout = 0.1
+    """Dropout after each hidden layer."""
+
+
+class SmallCnn(Settings):
+    """Blocks of a 3×3 convolution, pooling, batch norm and ReLU, then one hidden layer."""
+
+    kind: Literal["cnn"]
+    channels: tuple[PositiveInt, ...] = Field((16, 32), min_length=1)
+    """The channels of each block."""
+    hidden: PositiveInt = 128
+    """The width of the hidden layer."""
+
+
+class Vision(Settings):
+    """One of torchvision's networks, adapted to 32×32 images."""
+
+    kind: Literal["vgg16", "resnet50", "densenet121", "mobilenet_v2"]
+
+
+class Transformer(Settings):
+    """A pretrained text classifier from transformers, fine-tuned whole."""
+
+    kind: Literal["transformer"]
+    pretrained: str
+    """A Hugging Face model name, or a folder with safetensors weights."""
+    revision: str = "main"
+    """The hub's branch, tag or commit."""
+    max_tokens: PositiveInt = 128
+    """Longer texts are cut."""
+
+
+class Custom(Settings):
+    """Your own network."""
+
+    kind: Literal["custom"]
+    factory: str = Field(pattern=r"^[A-Za-z_][\w.]*:[A-Za-z_]\w*$")
+    """`module:function`. It takes a record's shape and the class count, and returns a module."""
+
+
+Network = Annotated[Mlp | SmallCnn | Vision | Transformer | Custom, Field(discriminator="kind")]
+
+
+def network_name(network: Network) -> str:
+    """What the tables call it."""
+    match network:
+        case Mlp():
+            return "-".join(["mlp", *map(str, network.hidden)])
+        case SmallCnn():
+            return "-".join(["cnn", *map(str, network.channels)])
+        case Transformer():
+            return "-".join(re.findall(r"\w+", network.pretrained.rstrip("/").split("/")[-1]))
+        case Custom():
+            return network.factory
+    return network.kind
+
+
+def accepted_data(network: Network) -> tuple[Modality, ...]:
+    if isinstance(network, Transformer):
+        return ("text",)
+    return ("table", "images") if isinstance(network, Mlp | Custom) else ("images",)
+
+
+class Augmentation(Settings):
+    """Random changes to images, in training and in an attack's queries."""
+
+    pad: int = Field(4, ge=0, le=64)
+    """Pad with this many zeros on each side, and crop back at random."""
+    flip: bool = True
+    """Mirror half of the images."""
+
+
+class Privacy(Settings):
+    """DP-SGD through Opacus. Give either `noise_multiplier` or `epsilon`."""
+
+    clip: PositiveFloat = 10.0
+    """The clipping norm of each record's gradient."""
+    noise_multiplier: float | None = Field(None, ge=0)
+    """The noise's standard deviation, in clipping norms."""
+    epsilon: PositiveFloat | None = None
+    """The budget to spend, from which the noise follows."""
+    delta: float = Field(1e-5, gt=0, lt=1)
+    """The δ at which ε is stated."""
+
+    @model_validator(mode="after")
+    def _one_way_to_set_the_noise(self) -> Self:
+        if (self.noise_multiplier is None) == (self.epsilon is None):
+            raise ValueError("give either noise_multiplier or epsilon")
+        return self
+
+
+class Training(Settings):
+    """How a network is optimised. The defaults are RAPID's for tables."""
+
+    epochs: PositiveInt = 50
+    """Passes over the training set."""
+    batch_size: PositiveInt = 128
+    """Records a step."""
+    optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
+    """The optimizer."""
+    learning_rate: PositiveFloat = 0.1
+    """The first epoch's learning rate."""
+    momentum: float = Field(0.9, ge=0, lt=1)
+    """SGD's momentum, or Adam's β₁."""
+    weight_decay: float = Field(5e-4, ge=0)
+    """Added to the gradient, except by `adamw`, which shrinks the weights."""
+    schedule: Literal["cosine", "constant", "steps"] = "cosine"
+    """The rate by epoch. `steps` divides it by 10 at half and at three quarters."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the products in training. `auto` is bfloat16 where the hardware has it."""
+
+
+class Recipe(Training):
+    """Everything that decides a model, but for its data and seed."""
+
+    shorthands = ("extends",)
+
+    network: Network = Mlp()
+    """The architecture, chosen by `kind`."""
+    augmentation: Augmentation | None = None
+    """For images only."""
+    privacy: Privacy | None = None
+    """The defense."""
+    keep: Literal["last", "best"] = "last"
+    """Which epoch to keep. `best` judges accuracy on records that no attack is evaluated on."""
+    min_accuracy: float | None = Field(None, ge=0, le=1)
+    """A model less accurate on its own training set stops the run. By default it must beat
+    always guessing the commonest class."""
+    shard_size: PositiveInt = 8
+    """Models a job. It changes no model."""
+
+    def identity(self) -> dict[str, object]:
+        """The settings that decide the weights."""
+        return self.model_dump(mode="json", exclude={"min_accuracy", "shard_size"})

@@ -1,0 +1,49 @@
+"""Tables and figures: views of the results of some studies."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from miaudit.config.base import Settings
+
+
+def metric_names(fprs: Iterable[float]) -> list[str]:
+    """The columns of `metrics.csv` that a view can average over seeds."""
+    at_fpr = ("tpr_at_fpr", "threshold_tpr", "threshold_fpr")
+    return [
+        *("auc", "balanced_accuracy", "best_balanced_accuracy", "train_accuracy", "test_accuracy"),
+        *("models_trained", "target_queries", "noise_multiplier", "epsilon"),
+        *(f"{name}_{fpr:g}" for fpr in fprs for name in at_fpr),
+    ]
+
+
+class View(Settings):
+    title: str
+    """The caption."""
+    studies: tuple[str, ...] = ()
+    """Names or patterns such as `cifar10_*`. Only those selected by `run` appear."""
+    attacks: tuple[str, ...] = ()
+    """The attacks to show, and so to run. By default all of each study's."""
+    metrics: tuple[str, ...] = ("tpr_at_fpr_0.001", "auc", "balanced_accuracy")
+    """Columns of `metrics.csv` to show."""
+    overlays: tuple[str, ...] = ()
+    """Config files that have studies for this view, to name when the present one has none."""
+
+
+class TableView(View):
+    """Written as CSV, Markdown and LaTeX."""
+
+    layout: Literal["attacks", "studies", "accuracy", "time", "privacy", "signals", "splits"] = (
+        "attacks"
+    )
+    """The shape of the Markdown and LaTeX."""
+
+
+class FigureView(View):
+    """Written as PNG and PDF."""
+
+    layout: Literal["roc", "lines", "bars", "matrix", "calibration", "scores"] = "roc"
+    """The kind of plot."""
+    x: str = "study"
+    """For `lines`, `bars` and `matrix`: the column of `metrics.csv` along the horizontal axis."""
+    by: str = "attack"
+    """For `lines`, `bars` and `matrix`: the column that tells the series, or the rows, apart."""

@@ -1,0 +1,80 @@
+"""A data set in memory, and its entry in the store."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from miaudit.arrays import Array, Ints
+from miaudit.config.data import Modality
+from miaudit.errors import AuditError
+from miaudit.store.entries import Store
+
+MAX_CLASSES = 1_000
+MAX_BYTES = 16 * 2**30
+
+
+@dataclass(frozen=True)
+class Dataset:
+    inputs: Array
+    """Tables: (records, features). Images: uint8 (records, height, width, channels).
+    Text: strings (records, 1 or 2)."""
+    labels: Ints
+    class_names: tuple[str, ...]
+
+    @classmethod
+    def labelled(cls, inputs: Array, labels: Array) -> "Dataset":
+        """Number the classes in the order of their labels."""
+        names, codes = np.unique(labels, return_inverse=True)
+        if not 2 <= len(names) <= MAX_CLASSES:
+            raise AuditError(
+                f"The labels take {len(names):,} different values, and a classifier here needs "
+                f"2 to {MAX_CLASSES:,}. Is the label column the right one?"
+            )
+        return cls(inputs, codes.astype(np.int64), tuple(map(str, names)))
+
+    @property
+    def modality(self) -> Modality:
+        if self.inputs.dtype.kind == "U":
+            return "text"
+        return "images" if self.inputs.ndim == 4 else "table"
+
+    @property
+    def record_shape(self) -> tuple[int, ...]:
+        """As a network sees it: channels come first."""
+        shape = self.inputs.shape[1:]
+        return (shape[2], shape[0], shape[1]) if self.modality == "images" else shape
+
+
+def check_size(what: object, size_in_bytes: int) -> None:
+    if size_in_bytes > MAX_BYTES:
+        raise AuditError(
+            f"{what} would take {size_in_bytes / 2**30:.0f} GiB in memory; the limit is "
+            f"{MAX_BYTES // 2**30} GiB. Use a sample of the records."
+        )
+
+
+def save_dataset(store: Store, key: str, dataset: Dataset) -> None:
+    inputs = np.ascontiguousarray(dataset.inputs)
+    digests = b"".join(hashlib.sha256(record).digest()[:8] for record in inputs)
+    with store.create("data", key) as entry:
+        np.save(entry.folder / "inputs.npy", inputs)
+        np.save(entry.folder / "labels.npy", dataset.labels)
+        np.save(entry.folder / "fingerprints.npy", np.frombuffer(digests, np.uint64))
+        entry.facts |= {"class_names": dataset.class_names, "shape": inputs.shape}
+
+
+def load_dataset(store: Store, keys: list[str]) -> Dataset:
+    """The data sets under `keys`, end to end."""
+
+    def joined(name: str) -> Array:
+        parts = [np.load(store.file("data", key, name)) for key in keys]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    class_names = tuple(store.facts("data", keys[0])["class_names"])
+    return Dataset(joined("inputs.npy"), joined("labels.npy"), class_names)
+
+
+def load_fingerprints(store: Store, key: str) -> Ints:
+    """A number for each record, the same for records with the same input."""
+    return np.load(store.file("data", key, "fingerprints.npy"))

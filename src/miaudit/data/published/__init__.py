@@ -1,0 +1,1 @@
+"""Readers of the named data sets, in their published layouts."""

@@ -1,0 +1,73 @@
+"""The part of a split that an attacker may know: which records are in which pool."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from miaudit.arrays import Ints
+from miaudit.data.dataset import Dataset, load_dataset, load_fingerprints
+from miaudit.errors import AuditError
+from miaudit.seeds import generator
+from miaudit.specs import Pool, SplitSpec
+from miaudit.store.entries import Store
+
+
+@dataclass(frozen=True)
+class Split:
+    data: list[str]
+    """The keys of the data sets that the rows count through."""
+    pools: dict[Pool, Ints]
+    """Rows, in random order."""
+
+    def dataset(self, store: Store) -> Dataset:
+        return load_dataset(store, self.data)
+
+
+def make_split(store: Store, spec: SplitSpec) -> None:
+    keys = [spec.data] + ([spec.attacker_data] if spec.attacker_data else [])
+    _check_alike(store, keys)
+    fingerprints = [load_fingerprints(store, key) for key in keys]
+    everything = np.concatenate(fingerprints)
+    _, first_copies = np.unique(everything, return_index=True)
+    usable = np.sort(first_copies)
+    if spec.settings.duplicates == "keep":
+        usable = np.arange(len(everything))
+    rows = generator("pools", spec.seed).permutation(usable)
+    is_own = rows < len(fingerprints[0])
+    own, foreign = rows[is_own], rows[~is_own]
+    most = min(len(own) // 6, len(foreign) // 4) if spec.attacker_data else len(own) // 6
+    size = spec.settings.size or most
+    if not 2 <= size <= most:
+        raise AuditError(
+            f"{len(usable):,} usable records ({len(everything) - len(usable):,} duplicates "
+            f"dropped) allow training sets of {most:,} at most, and the split needs "
+            f"{max(size, 2):,}: there are three pools, each of twice that size."
+        )
+    attackers = foreign if spec.attacker_data else own[2 * size :]
+    with store.create("splits", spec.key) as entry:
+        np.savez(
+            entry.folder / "pools.npz",
+            candidates=own[: 2 * size],
+            shadow=attackers[: 2 * size],
+            reference=attackers[2 * size : 4 * size],
+        )
+        entry.facts |= {
+            "data": keys,
+            "size": size,
+            "duplicates": len(everything) - len(first_copies),
+        }
+
+
+def load_split(store: Store, key: str) -> Split:
+    with np.load(store.file("splits", key, "pools.npz")) as pools:
+        return Split(store.facts("splits", key)["data"], dict(pools))
+
+
+def _check_alike(store: Store, keys: list[str]) -> None:
+    own, other = store.facts("data", keys[0]), store.facts("data", keys[-1])
+    if own["shape"][1:] != other["shape"][1:] or own["class_names"] != other["class_names"]:
+        raise AuditError(
+            "The attacker's data needs the target's image size and classes. It has "
+            f"{other['shape'][1:]} and {other['class_names']}, against "
+            f"{own['shape'][1:]} and {own['class_names']}."
+        )

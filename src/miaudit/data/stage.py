@@ -1,0 +1,58 @@
+"""The first two stages: load a data set, and split it."""
+
+import logging
+from pathlib import Path
+from pkgutil import resolve_name
+
+from miaudit.config.data import ImageFiles, TableFile
+from miaudit.data.catalog import CATALOG, reader_of
+from miaudit.data.dataset import Dataset, save_dataset
+from miaudit.data.download import fetch
+from miaudit.data.membership import draw_membership
+from miaudit.data.splits import make_split
+from miaudit.errors import AuditError
+from miaudit.specs import DataSpec, SplitSpec
+from miaudit.store.entries import Store
+from miaudit.store.files import checksum
+
+log = logging.getLogger(__name__)
+
+
+def load(store: Store, spec: DataSpec, data_dir: Path) -> None:
+    if store.has("data", spec.key):
+        return
+    dataset = _read(spec, data_dir)
+    for path, planned in spec.local_files.items():
+        if checksum(path) != planned:
+            raise AuditError(f"{path} changed during the run. Run again.")
+    save_dataset(store, spec.key, dataset)
+    log.info(
+        "%s: %d records of shape %s in %d classes",
+        *(spec.name, len(dataset.labels), dataset.record_shape, len(dataset.class_names)),
+    )
+
+
+def split(store: Store, spec: SplitSpec) -> None:
+    if not store.has("splits", spec.key):
+        make_split(store, spec)
+    if not store.has("membership", spec.key):
+        draw_membership(store, spec)
+    facts = store.facts("splits", spec.key)
+    log.debug("Each model trains on %d records", facts["size"])
+    if facts["duplicates"]:
+        fate = "left out" if spec.settings.duplicates == "drop" else "kept, on either side"
+        log.warning(
+            "%d records repeat an earlier one's input, and are %s", facts["duplicates"], fate
+        )
+
+
+def _read(spec: DataSpec, data_dir: Path) -> Dataset:
+    paths = list(spec.local_files)
+    read = resolve_name(reader_of(spec.name, spec.file, paths))
+    if isinstance(spec.file, TableFile):
+        return read(spec.file)
+    if isinstance(spec.file, ImageFiles):
+        return read(paths, spec.file.label, spec.file.image)
+    published = CATALOG[spec.name]
+    folder = data_dir / (published.folder or spec.name)
+    return read(paths or [fetch(download, folder) for download in published.downloads])

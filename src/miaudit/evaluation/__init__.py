@@ -1,0 +1,1 @@
+"""Comparing an attack's scores with the truth."""

@@ -1,0 +1,53 @@
+"""95% intervals for the sampling of the candidates, given the models."""
+
+import numpy as np
+from scipy.special import bdtr, betainc, betaincinv
+
+from miaudit.arrays import Floats, Ints, Mask, share_below
+from miaudit.evaluation.roc import Roc
+
+TAIL = 0.025
+Interval = tuple[float, float]
+
+
+def proportion_interval(hits: float, trials: float) -> Interval:
+    """Clopper and Pearson's."""
+    low = betaincinv(hits, trials - hits + 1, TAIL) if hits > 0 else 0
+    high = betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1
+    return float(low), float(high)
+
+
+def auc_interval(member: Mask, scores: Floats) -> Interval:
+    """That of a proportion with DeLong's variance, so that it stays honest near 1."""
+    sides = scores[member], scores[~member]
+    placements = [share_below(own, other) for own, other in (sides, sides[::-1])]
+    area = placements[0].mean()
+    variance = sum(each.var(ddof=1) / len(each) for each in placements)
+    trials = area * (1 - area) / variance if variance > 0 else min(map(len, sides))
+    return proportion_interval(area * trials, trials)
+
+
+def tpr_interval(roc: Roc, fpr: float) -> Interval:
+    """For the TPR at the threshold whose true FPR is `fpr`, which is itself uncertain.
+
+    How many non-members lie above that threshold is binomial. Each count puts the threshold
+    between two of them, and the bounds mix the Clopper-Pearson distributions at those two.
+    """
+    counts = np.arange(roc.nonmembers + 1)
+    chances = np.diff(bdtr(counts, roc.nonmembers, fpr), prepend=0)
+    counts, chances = counts[chances > 1e-12], chances[chances > 1e-12]
+    fewest = np.where(counts > 0, roc.true_positives[roc.point_within(counts - 1)], 0)
+    most = roc.true_positives[roc.point_within(counts)]
+    low = _mixture_quantile(chances, fewest, roc.members - fewest + 1, TAIL)
+    high = _mixture_quantile(chances, most + 1, roc.members - most, 1 - TAIL)
+    return min(low, roc.tpr_at(fpr)), max(high, roc.tpr_at(fpr))
+
+
+def _mixture_quantile(weights: Floats, a: Ints, b: Ints, level: float) -> float:
+    """Of Beta(a, b) distributions, by bisection. With a = 0 the mass is at 0; with b = 0, at 1."""
+    low, high = 0.0, 1.0
+    for _ in range(30):
+        middle = (low + high) / 2
+        below = np.where(a == 0, 1, np.where(b == 0, 0, betainc(a.clip(1), b.clip(1), middle)))
+        low, high = (middle, high) if weights @ below < level else (low, middle)
+    return round((low + high) / 2, 8)

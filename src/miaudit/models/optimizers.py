@@ -1,0 +1,74 @@
+"""Fused optimizers over plain lists of tensors, and the schedules of their rate.
+
+These are torch's functional forms. Its classes cannot step a slice of a stacked weight, and
+building one imports the compiler, which takes longer than a small model does to train.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
+
+from miaudit.config.recipe import Training
+
+
+def learning_rate(training: Training, epoch: int) -> float:
+    done = epoch / training.epochs
+    factor = {
+        "constant": 1.0,
+        "cosine": (1 + math.cos(math.pi * done)) / 2,
+        "steps": 0.1 ** ((done >= 0.5) + (done >= 0.75)),
+    }[training.schedule]
+    return training.learning_rate * factor
+
+
+class Optimizer:
+    def __init__(self, weights: list[Tensor], training: Training) -> None:
+        self._weights, self._training = weights, training
+        # A tensor, so that a captured graph sees it change.
+        self.rate = torch.tensor(training.learning_rate, device=weights[0].device)
+        self.state = {"momentum": [torch.zeros_like(weight) for weight in weights]}
+        if training.optimizer != "sgd":
+            self.state["variance"] = [torch.zeros_like(weight) for weight in weights]
+            self.state["steps"] = [torch.zeros_like(self.rate) for _ in weights]
+
+    @torch.no_grad()
+    def step(self, gradients: list[Tensor | None]) -> None:
+        training = self._training
+        used = [i for i, gradient in enumerate(gradients) if gradient is not None]
+        weights = [self._weights[i] for i in used]
+        slopes = [gradient for gradient in gradients if gradient is not None]
+        state = {name: [tensors[i] for i in used] for name, tensors in self.state.items()}
+        if training.optimizer == "sgd":
+            sgd(
+                weights,
+                slopes,
+                list(state["momentum"]),
+                fused=True,
+                lr=self.rate,
+                momentum=training.momentum,
+                weight_decay=training.weight_decay,
+                dampening=0,
+                nesterov=False,
+                maximize=False,
+            )
+        else:
+            adam(
+                weights,
+                slopes,
+                state["momentum"],
+                state["variance"],
+                [],
+                state["steps"],
+                fused=True,
+                lr=self.rate,
+                beta1=training.momentum,
+                beta2=0.999,
+                eps=1e-8,
+                weight_decay=training.weight_decay,
+                decoupled_weight_decay=training.optimizer == "adamw",
+                amsgrad=False,
+                maximize=False,
+            )

@@ -1,0 +1,137 @@
+"""Training models that share a split, a recipe and a teacher."""
+
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from miaudit.config.recipe import Custom, Mlp, Transformer
+from miaudit.data.splits import load_split
+from miaudit.models.build import build_feed, build_network
+from miaudit.models.checkpoints import Checkpoint
+from miaudit.models.learner import Course, Learner, Pupil, Targets
+from miaudit.models.loop import train
+from miaudit.models.predict import accuracy
+from miaudit.models.roles import training_rows, validation_rows
+from miaudit.models.saved import load_model, save_model
+from miaudit.progress import Progress
+from miaudit.seeds import derive_seed
+from miaudit.specs import ModelSpec
+from miaudit.store.entries import Store
+from miaudit.store.keys import make_key
+
+# A larger stack falls out of a CPU's cache, and slows down.
+CPU_STACK_WEIGHTS = 2_000_000
+
+
+class Shard:
+    def __init__(self, store: Store, specs: list[ModelSpec], device: torch.device) -> None:
+        self.store, self.specs, self.device = store, specs, device
+        self.recipe = recipe = specs[0].recipe
+        self.split = load_split(store, specs[0].split)
+        self.dataset = self.split.dataset(store)
+        self.feed = build_feed(self.dataset, recipe, recipe.augmentation, device)
+        self.course = Course(self.feed, self._targets(), recipe, recipe.augmentation)
+        watched = recipe.keep == "best" or any(spec.watch for spec in specs)
+        self.stacked = isinstance(recipe.network, Mlp) and not (recipe.privacy or watched)
+        # Tokens and Poisson batches vary in shape, and a user's network may wait on the host.
+        self.capturable = not (isinstance(recipe.network, Transformer | Custom) or recipe.privacy)
+
+    def train(self, title: str) -> None:
+        """Train the models, and store each group as soon as it is finished."""
+        progress = Progress(title, len(self.specs) * self.recipe.epochs)
+        groups = self._groups()
+        share_the_card = self.device.type == "cuda" and self.capturable
+        for wave in [groups] if share_the_card else [[group] for group in groups]:
+            self._train_together(wave, progress)
+
+    def _groups(self) -> list[list[ModelSpec]]:
+        """The models of each learner."""
+        size = 1
+        if self.stacked:
+            size = len(self.specs)
+            if self.device.type == "cpu":
+                network = self._pupil(self.specs[0]).network
+                size = max(1, CPU_STACK_WEIGHTS // sum(p.numel() for p in network.parameters()))
+        return [self.specs[i : i + size] for i in range(0, len(self.specs), size)]
+
+    def _train_together(self, groups: list[list[ModelSpec]], progress: Progress) -> None:
+        started = time.perf_counter()
+        checkpoints = {}
+        for group in groups:
+            learner = self._learner(group)
+            path = self.store.checkpoint(make_key([spec.key for spec in group]))
+            checkpoints[learner] = Checkpoint(path)
+            checkpoints[learner].restore(learner)
+            progress.skip(learner.epochs_done * len(group))
+
+        def seconds_each() -> float:
+            return (time.perf_counter() - started) / sum(map(len, groups))
+
+        train(
+            list(checkpoints),
+            progress,
+            lambda learner: checkpoints[learner].save_if_due(learner, seconds_each()),
+        )
+        seconds = seconds_each()
+        for group, (learner, checkpoint) in zip(groups, checkpoints.items(), strict=True):
+            for spec, pupil in zip(group, learner.pupils, strict=True):
+                self._save(spec, pupil, learner, seconds + checkpoint.earlier_seconds)
+            checkpoint.discard()
+
+    def _targets(self) -> Targets:
+        if teacher := self.specs[0].teacher:
+            from miaudit.models.distillation import soft_targets
+
+            network = load_model(self.store, teacher, self.device).network
+            rows = self.split.pools["reference"]
+            return soft_targets(network, self.feed, rows, self.recipe.augmentation is not None)
+        labels = torch.from_numpy(self.dataset.labels).to(self.device)
+        return lambda _inputs, rows: labels[rows]
+
+    def _pupil(self, spec: ModelSpec) -> Pupil:
+        seed = derive_seed("model", spec.seed, spec.role, spec.index)
+        shape, classes = self.dataset.record_shape, len(self.dataset.class_names)
+        network = build_network(self.recipe, shape, classes, seed)
+        return Pupil(network, training_rows(self.store, self.split, spec), seed)
+
+    def _learner(self, group: list[ModelSpec]) -> Learner:
+        pupils, labels = [self._pupil(spec) for spec in group], self.dataset.labels
+        learner: Learner
+        if self.recipe.privacy:
+            from miaudit.models.privacy import PrivateLearner
+
+            learner = PrivateLearner(self.course, pupils[0], self.recipe.privacy)
+        else:
+            learner = Learner(self.course, pupils, stacked=self.stacked, capturable=self.capturable)
+        if pool := group[0].watch:
+            from miaudit.models.distillation import watch_trajectory
+
+            rows = self.split.pools[pool]
+            learner.watchers.append(partial(watch_trajectory, rows=rows, labels=labels))
+        if self.recipe.keep == "best":
+            from miaudit.models.best_epoch import watch_best_epoch
+
+            rows = validation_rows(self.split, pupils[0].rows)
+            learner.watchers.append(partial(watch_best_epoch, rows=rows, labels=labels))
+        return learner
+
+    def _save(self, spec: ModelSpec, pupil: Pupil, learner: Learner, seconds: float) -> None:
+        labels = self.dataset.labels
+        facts: dict[str, Any] = learner.facts() | {
+            "seconds": seconds,
+            "device": self.device.type,
+            "train_accuracy": accuracy(pupil.network, self.feed, pupil.rows, labels),
+            "commonest_class": np.bincount(labels[pupil.rows]).max() / len(pupil.rows),
+        }
+        if spec.teacher:
+            passes = self.recipe.epochs if self.recipe.augmentation else 1
+            facts |= {"asked": spec.teacher, "queries": len(pupil.rows) * passes}
+        arrays = {}
+        if spec.role not in ("target", "decoy"):  # the answer stays in its one file
+            arrays["rows"] = pupil.rows
+        if spec.watch:
+            arrays["trajectory"] = learner.notes["trajectory"].numpy()
+        save_model(self.store, spec, pupil.network, self.dataset, arrays, facts)

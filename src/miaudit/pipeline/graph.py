@@ -1,0 +1,43 @@
+"""The results that a config asks for, each once, and what each is made from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from miaudit.specs import ModelSpec, Spec
+
+AnySpec = TypeVar("AnySpec", bound=Spec)
+
+
+@dataclass
+class Graph:
+    specs: dict[str, Spec] = field(default_factory=dict)
+    """By key. Each comes after those that it is made from."""
+    sources: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    """For the names of jobs and logs."""
+
+    def add(self, spec: AnySpec, sources: Iterable[str | None], label: str) -> AnySpec:
+        known = self.specs.get(spec.key)
+        if known is None:
+            self.sources[spec.key] = tuple(source for source in sources if source)
+            self.labels[spec.key] = label
+        if known is None or _floor(spec) > _floor(known):
+            self.specs[spec.key] = spec
+        return spec
+
+    def ancestry(self, keys: Iterable[str]) -> set[str]:
+        """The keys, and all that they are made from."""
+        found = set(keys)
+        waiting = list(found)
+        while waiting:
+            new = set(self.sources[waiting.pop()]) - found
+            found |= new
+            waiting += new
+        return found
+
+
+def _floor(spec: Spec) -> tuple[float, bool]:
+    """Studies may share a model and differ in its floor. The strictest holds."""
+    floor = spec.recipe.min_accuracy if isinstance(spec, ModelSpec) else None
+    return floor or 0, floor is None

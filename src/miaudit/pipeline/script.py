@@ -1,0 +1,82 @@
+"""What every rule's script does around its stage: arguments, log, errors and receipt."""
+
+import argparse
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from miaudit.errors import AuditError
+from miaudit.specs import Sheet, Spec
+from miaudit.store.entries import Store
+from miaudit.store.files import write_text
+
+log = logging.getLogger("miaudit")
+
+ERROR = "Stopped: "
+
+AnySpec = TypeVar("AnySpec", bound=Spec)
+
+
+@dataclass(frozen=True)
+class Call:
+    store: Store
+    data_dir: Path
+    device: str
+    outputs: list[Path]
+
+
+@contextmanager
+def stage_job(kind: type[AnySpec]) -> Iterator[tuple[Call, list[AnySpec]]]:
+    """For a stage that fills the store. The receipt is written if the block succeeds."""
+    with _logged_call() as call:
+        specs = [kind.model_validate(each) for each in json.load(sys.stdin.buffer)]
+        yield call, specs
+        entries = [f"{shelf}/{spec.key}" for spec in specs for shelf in kind.shelves]
+        write_text(call.outputs[0], json.dumps(entries, indent=1))
+
+
+@contextmanager
+def report_job() -> Iterator[tuple[Call, Sheet]]:
+    with _logged_call() as call:
+        yield call, Sheet.model_validate_json(sys.stdin.buffer.read())
+
+
+@contextmanager
+def _logged_call() -> Iterator[Call]:
+    parser = argparse.ArgumentParser()
+    for option in ("--store", "--data-dir", "--log"):
+        parser.add_argument(option, type=Path, required=True)
+    parser.add_argument("--device", required=True)
+    parser.add_argument("outputs", type=Path, nargs="+")
+    given = parser.parse_args()
+    _log_to(given.log)
+    started = time.perf_counter()
+    log.debug("Started")
+    try:
+        yield Call(Store(given.store), given.data_dir, given.device, given.outputs)
+    except (AuditError, OSError) as error:
+        log.debug("Traceback of the error below", exc_info=True)
+        log.error("%s%s", ERROR, error)
+        sys.exit(1)
+    except Exception:
+        log.exception("Failed")
+        sys.exit(1)
+    log.debug("Finished in %.1f s", time.perf_counter() - started)
+
+
+def _log_to(path: Path) -> None:
+    """Everything goes to the file; progress, warnings and errors to the terminal too."""
+    file, terminal = logging.FileHandler(path, "w", "utf-8"), logging.StreamHandler()
+    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    terminal.setFormatter(logging.Formatter(f"[{path.stem.rsplit('-', 1)[0]}] %(message)s"))
+    terminal.setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    for logger in (log, logging.getLogger("py.warnings")):
+        logger.handlers, logger.propagate = [file, terminal], False
+    log.setLevel(logging.DEBUG)

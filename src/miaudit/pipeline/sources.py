@@ -1,0 +1,50 @@
+"""Naming what comes from outside, data and pretrained weights, by its contents."""
+
+from pathlib import Path
+
+from miaudit.config.data import ImageFiles, UserData
+from miaudit.config.recipe import Recipe, Transformer
+from miaudit.data.catalog import CATALOG, PARQUET_IMAGES, reader_of
+from miaudit.errors import AuditError, require_extra
+from miaudit.pipeline.digests import reader_code
+from miaudit.pipeline.schema import Config
+from miaudit.specs import DataSpec
+from miaudit.store.files import checksum
+from miaudit.store.keys import make_key
+
+
+def plan_data(config: Config, name: str) -> DataSpec:
+    """Published files are named by their published checksums, so they need not be here yet."""
+    file = config.datasets.get(name)
+    if file:
+        paths, settings = _user_files(name, file), file.model_dump(exclude={"path"})
+    else:
+        paths, settings = CATALOG[name].files_without_checksum(name, config.data_dir), {}
+    local = {path: checksum(path) for path in paths}
+    contents = list(local.values()) or [each.checksum for each in CATALOG[name].downloads]
+    reader = reader_of(name, file, paths)
+    key = make_key("data", contents, settings, reader, reader_code(reader))
+    return DataSpec(key=key, name=name, file=file, local_files=local)
+
+
+def recipe_contents(recipe: Recipe) -> dict[str, object]:
+    """The recipe, with a folder of pretrained weights standing for what is in it."""
+    if recipe.privacy:
+        require_extra("opacus", "dp")
+    identity = recipe.identity()
+    if isinstance(network := recipe.network, Transformer):
+        require_extra("transformers", "text")
+        if (folder := Path(network.pretrained)).is_dir():
+            files = {path.name: checksum(path) for path in folder.iterdir() if path.is_file()}
+            identity["network"] = network.model_dump() | {"pretrained": files}
+    return identity
+
+
+def _user_files(name: str, file: UserData) -> list[Path]:
+    if isinstance(file, ImageFiles) and file.path.is_dir():
+        if paths := sorted(file.path.glob(PARQUET_IMAGES)):
+            return paths
+        raise AuditError(f"datasets.{name}: {file.path.absolute()} has no .parquet files.")
+    if not file.path.is_file():
+        raise AuditError(f"datasets.{name}: there is no file {file.path.absolute()}")
+    return [file.path]

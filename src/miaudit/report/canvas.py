@@ -1,0 +1,46 @@
+"""What all figures share: panels, and a steady look for each attack."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from miaudit.attacks.registry import ATTACKS
+from miaudit.report.words import attack_title
+
+_STRONG, _PALE = colormaps["tab20"](range(0, 20, 2)), colormaps["tab20"](range(1, 20, 2))
+COLOURS = [*_STRONG[[7, 5, 1, 0, 6, 8, 9, 3, 4, 2]], *colormaps["Dark2"]([2, 0, 5, 3]), *_PALE]
+
+
+def panels(count: int, across: int | None = None) -> tuple[Figure, list[Axes]]:
+    across = across or (2 if count == 4 else min(count, 3))
+    down = -(-count // across)
+    figure = Figure(figsize=(max(7.0, 4.0 * across), 3.6 * down + 1.2), layout="constrained")
+    axes = list(figure.subplots(down, across, squeeze=False).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def series_look(row: pd.Series, by: str, rank: int) -> dict[str, Any]:
+    """The label and colour of the `rank`th series, which the column `by` tells apart."""
+    if by != "attack":
+        return {"label": str(row[by]), "color": _STRONG[rank % len(_STRONG)]}
+    colour = COLOURS[list(ATTACKS).index(row["attack"]) % len(COLOURS)]
+    return {"label": attack_title(row), "color": colour}
+
+
+def add_legend(figure: Figure, title: str | None = None) -> None:
+    pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
+    entries = {label: handle for each in pairs for handle, label in each}
+    across = min(len(entries), int(figure.get_figwidth() // 3))
+    figure.legend(
+        entries.values(),
+        entries,
+        loc="outside lower center",
+        ncols=across,
+        frameon=False,
+        title=title,
+    )

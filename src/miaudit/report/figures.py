@@ -1,0 +1,34 @@
+"""The papers' figures, as PNG and PDF."""
+
+from pathlib import Path
+from textwrap import fill
+
+from miaudit.report import ablations, curves
+from miaudit.report.results import load_results, require_columns
+from miaudit.report.words import in_table_order, provenance
+from miaudit.specs import Sheet
+from miaudit.store.entries import Store
+from miaudit.store.files import atomic
+
+LAYOUTS = {
+    "roc": curves.roc,
+    "calibration": curves.calibration,
+    "scores": curves.scores,
+    "lines": ablations.lines,
+    "bars": ablations.bars,
+    "matrix": ablations.matrix,
+}
+LETTERS_AN_INCH = 12
+
+
+def write_figure(store: Store, sheet: Sheet, *paths: Path) -> None:
+    (view,) = sheet.figures.values()
+    results = in_table_order(load_results(store, sheet))
+    require_columns(results, [view.x, view.by, *view.metrics])
+    figure = LAYOUTS[view.layout](store, results, view)
+    width = int(LETTERS_AN_INCH * figure.get_figwidth())
+    heading = "\n".join(fill(line, width) for line in (view.title, provenance(results)))
+    figure.suptitle(heading, fontsize="medium", parse_math=False)
+    for path in paths:
+        with atomic(path) as scratch:
+            figure.savefig(scratch, dpi=130)

@@ -1,0 +1,44 @@
+"""The results as a frame, and `metrics.csv`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from miaudit.errors import AuditError, unknown
+from miaudit.evaluation.stage import load_metrics
+from miaudit.specs import Sheet
+from miaudit.store.entries import Store
+from miaudit.store.files import write_text
+
+FIRST = [
+    *("study", "dataset", "model", "seed", "attack", "auc", "balanced_accuracy"),
+    *("tpr_at_fpr_0.01", "tpr_at_fpr_0.001", "models_trained", "target_queries"),
+]
+# Left out of metrics.csv, so that the same seed gives the same file.
+PARTICULAR_TO_THE_RUN = ["seconds", "training_seconds", "evaluation"]
+
+
+def load_results(store: Store, sheet: Sheet) -> pd.DataFrame:
+    """A row for each study, seed and attack."""
+    frame = pd.DataFrame(
+        result.columns | load_metrics(store, result.evaluation) | {"evaluation": result.evaluation}
+        for result in sheet.results
+    )
+    if "epsilon" in frame:
+        frame["epsilon"] = frame["epsilon"].astype(float)
+    return frame[[*FIRST, *(name for name in frame if name not in FIRST)]]
+
+
+def require_columns(results: pd.DataFrame, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in results:
+            raise AuditError(f"A table or figure asks for the {unknown('column', name, results)}")
+
+
+def write_csv(path: Path, frame: pd.DataFrame) -> None:
+    write_text(path, frame.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+
+
+def write_metrics(store: Store, sheet: Sheet, path: Path) -> None:
+    write_csv(path, load_results(store, sheet).drop(columns=PARTICULAR_TO_THE_RUN))

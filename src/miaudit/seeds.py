@@ -1,0 +1,14 @@
+"""Independent random streams, each named by its purpose."""
+
+import hashlib
+
+import numpy as np
+
+
+def derive_seed(*purpose: str | int) -> int:
+    """A seed from which neither its parts nor any other stream can be recovered."""
+    return int.from_bytes(hashlib.sha256(repr(purpose).encode()).digest()[:7])
+
+
+def generator(*purpose: str | int) -> np.random.Generator:
+    return np.random.default_rng(derive_seed(*purpose))

@@ -1,0 +1,69 @@
+"""Canary's queries (Wen et al.): images nudged until IN and OUT models answer them differently."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from miaudit.arrays import Floats, Ints, Mask, margin
+from miaudit.config.queries import Crafting
+from miaudit.config.recipe import Training
+from miaudit.models.feed import ImageFeed
+from miaudit.models.optimizers import Optimizer
+from miaudit.models.predict import batches
+from miaudit.progress import Progress
+from miaudit.seeds import generator
+
+
+class Crafter:
+    """`trained_on` has a row for each reference and a column for each row of the data.
+
+    References that trained on any record to be crafted come in complementary pairs.
+    """
+
+    def __init__(
+        self, references: list[nn.Module], trained_on: Mask, feed: ImageFeed, settings: Crafting
+    ) -> None:
+        self._references, self._feed, self._settings = references, feed, settings
+        self._trained_on = torch.from_numpy(trained_on).to(feed.device)
+
+    def margins(self, asked: list[nn.Module], picks: Ints, labels: Ints, seed: int) -> Floats:
+        """Each asked model's margin at the query crafted from each pick."""
+        online = bool(self._trained_on[:, picks[:, 0]].any())
+        rng, progress = generator("crafting", seed), Progress("Crafting queries", len(picks))
+        margins = []
+        for batch in batches(self._feed, picks):
+            own_labels = labels[batch[:, 0].cpu().numpy()]
+            queries = self._craft(batch, torch.from_numpy(own_labels).to(batch.device), online, rng)
+            with torch.no_grad():
+                logits = torch.stack([network(queries) for network in asked], 1)
+            margins.append(margin(logits.cpu().numpy(), own_labels).astype(np.float32))
+            progress.advance(len(batch))
+        return np.concatenate(margins).T
+
+    def _craft(
+        self, batch: Tensor, labels: Tensor, online: bool, rng: np.random.Generator
+    ) -> Tensor:
+        feed, settings = self._feed, self._settings
+        start = feed(batch).permute(0, 2, 3, 1)
+        reach = settings.radius / feed.spread
+        low = torch.maximum(start - reach, -feed.mean / feed.spread)
+        high = torch.minimum(start + reach, (255 - feed.mean) / feed.spread)
+        images = start.clone(memory_format=torch.contiguous_format).requires_grad_()
+        adam = Training(optimizer="adam", learning_rate=settings.learning_rate, weight_decay=0)
+        optimizer = Optimizer([images.detach()], adam)
+        for _ in range(settings.steps):
+            loss = torch.zeros((), device=feed.device)
+            for i in self._draw_two(online, rng):
+                own = self._references[i](images.permute(0, 3, 1, 2)).gather(1, labels[:, None])
+                goal = settings.in_logit * self._trained_on[i, batch[:, :1]]
+                loss = loss + (own - goal).square().sum()
+            optimizer.step([torch.autograd.grad(loss, images)[0].contiguous()])
+            images.detach().clamp_(low, high)
+        return images.detach().permute(0, 3, 1, 2)
+
+    def _draw_two(self, online: bool, rng: np.random.Generator) -> list[int]:
+        """Two OUT models or, online, a pair: for every record, one IN and one OUT."""
+        if online:
+            first = 2 * int(rng.integers(len(self._references) // 2))
+            return [first, first + 1]
+        return rng.permutation(len(self._references))[:2].tolist()

@@ -1,0 +1,66 @@
+"""The score table: one model's answers on some records, in Parquet."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from miaudit.arrays import Floats, Ints, Mask
+from miaudit.errors import AuditError
+from miaudit.store.entries import Store, check_format
+
+FORMAT_VERSION = 1
+FILE = "scores.parquet"
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    records: Ints
+    labels: Ints
+    member: Mask | None
+    """Whether the model trained on each record. Never known for a target."""
+    values: Floats
+    """Of shape (records, views, width)."""
+    kind: str = "logits"
+    """The kind of query, and the name of the column that holds the values."""
+
+
+def write_table(path: Path, table: ScoreTable) -> None:
+    records, views, width = table.values.shape
+    values = pa.array(table.values.astype(np.float32, copy=False).ravel())
+    columns = {
+        "record": table.records.astype(np.int32).repeat(views),
+        "view": np.tile(np.arange(views, dtype=np.int32), records),
+        "label": table.labels.astype(np.int32).repeat(views),
+        **({} if table.member is None else {"member": table.member.repeat(views)}),
+        table.kind: pa.FixedSizeListArray.from_arrays(values, width),
+    }
+    metadata = {"format_version": str(FORMAT_VERSION), "kind": table.kind}
+    pq.write_table(
+        pa.table(columns, metadata=metadata), path, use_dictionary=["record", "view", "label"]
+    )
+
+
+def read_table(path: Path) -> ScoreTable:
+    table = pq.ParquetFile(path).read()
+    metadata = table.schema.metadata or {}
+    check_format(metadata.get(b"format_version", b"1").decode(), FORMAT_VERSION, path)
+    kind = metadata.get(b"kind", b"logits").decode()
+    view = table["view"].to_numpy()
+    views = int(view.max()) + 1
+    if len(view) % views or (view.reshape(-1, views) != np.arange(views)).any():
+        raise AuditError(f"{path}: each record's rows should be together, with views 0, 1, ...")
+    values = table[kind].combine_chunks().flatten().to_numpy()
+    return ScoreTable(
+        records=table["record"].to_numpy()[::views],
+        labels=table["label"].to_numpy()[::views].astype(np.int64),
+        member=table["member"].to_numpy()[::views] if "member" in table.column_names else None,
+        values=values.reshape(len(view) // views, views, -1),
+        kind=kind,
+    )
+
+
+def load_table(store: Store, key: str) -> ScoreTable:
+    return read_table(store.file("scores", key, FILE))

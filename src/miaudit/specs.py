@@ -1,0 +1,127 @@
+"""Orders for the stages: what to make, and the key to store it under.
+
+The planner writes them and the stages read them. They refer to each other by key.
+"""
+
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from miaudit.config.base import Settings
+from miaudit.config.data import SplitSettings, UserData
+from miaudit.config.queries import Query
+from miaudit.config.recipe import Augmentation, Recipe
+from miaudit.config.views import FigureView, TableView
+from miaudit.store.entries import Shelf
+
+Pool = Literal["candidates", "shadow", "reference"]
+
+Role = Literal[
+    "target",  # the members: a secret half of the candidates
+    "decoy",  # stands as the target in a control, and has seen no candidate
+    "shadow",  # a half of the shadow's pool
+    "stand_in",  # a half of the candidates that the attacker draws: the online shadow
+    "reference",  # a fresh half of the reference pool
+    "fixed_reference",  # always the same half of the reference pool
+    "online",  # complementary halves of the candidates
+    "shadow_online",  # complementary halves of the shadow's pool
+    "student",  # a teacher's outputs on a half of the reference pool
+    "tracer",  # a teacher's outputs on the whole reference pool, watched after each epoch
+]
+
+
+class Spec(Settings):
+    shelves: ClassVar[tuple[Shelf, ...]]
+    key: str
+
+
+class DataSpec(Spec):
+    shelves = ("data",)
+    name: str
+    file: UserData | None
+    """None for a named data set."""
+    local_files: dict[Path, str]
+    """The checksums of files that have no published one."""
+
+
+class SplitSpec(Spec):
+    shelves = ("splits", "membership")
+    data: str
+    attacker_data: str | None
+    settings: SplitSettings
+    seed: int
+
+
+class ModelSpec(Spec):
+    shelves = ("models",)
+    split: str
+    role: Role
+    index: int
+    seed: int
+    recipe: Recipe
+    teacher: str | None = None
+    watch: Pool | None = None
+    """The pool on which a tracer is watched."""
+
+
+class ScoreSpec(Spec):
+    shelves = ("scores",)
+    split: str
+    model: str
+    pool: Pool
+    query: Query
+    augmentation: Augmentation | None
+    view_seed: int
+    crafted_on: tuple[str, ...] = ()
+    """The references that crafted queries are optimised on."""
+
+
+Tables = dict[str, str]
+"""One model's score tables on one pool: their keys, by the kind of query."""
+
+
+class TrialSpec(Settings):
+    model: Tables
+    references: tuple[Tables, ...]
+    population: "TrialSpec | None" = None
+
+
+class AttackSpec(Spec):
+    shelves = ("attacks",)
+    name: str
+    settings: dict[str, Any]
+    seed: int
+    """Derived one way from the study's seed, so it cannot reproduce the split."""
+    target: TrialSpec
+    rehearsal: TrialSpec
+
+
+class EvaluationSpec(Spec):
+    shelves = ("evaluations",)
+    attack: str
+    split: str
+    target: str
+    target_logits: str
+    fprs: tuple[float, ...]
+    models: tuple[str, ...]
+    """The attacker's models that the scores depend on."""
+    threshold_models: tuple[str, ...]
+    """Further models, which only set thresholds."""
+    tables: tuple[str, ...]
+    """The score tables that the scores depend on."""
+
+
+class Result(Settings):
+    """A row of the metrics: what was run, and the key of its evaluation."""
+
+    evaluation: str
+    columns: dict[str, str | int | float | bool]
+
+
+class Sheet(Settings):
+    """An order for the report stage: some results, and the views to make of them."""
+
+    results: tuple[Result, ...]
+    tables: dict[str, TableView] = Field(default_factory=dict)
+    figures: dict[str, FigureView] = Field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The checksummed store, and the keys that name its entries."""

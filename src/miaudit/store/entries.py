@@ -1,0 +1,101 @@
+"""The store: a folder for each result, named by its key and guarded by checksums."""
+
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from miaudit.errors import AuditError
+from miaudit.store.files import checksum, scratch_beside
+
+Shelf = Literal["data", "splits", "membership", "models", "scores", "attacks", "evaluations"]
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+def check_format(found: object, supported: int, what: object) -> None:
+    if str(found) != str(supported):
+        raise AuditError(
+            f"{what} has format version {found}, and this release reads version {supported}. "
+            "Upgrade miaudit."
+        )
+
+
+@dataclass
+class Draft:
+    """An entry being written. `facts` go into its manifest."""
+
+    folder: Path
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def folder(self, shelf: Shelf, key: str) -> Path:
+        return self.root / shelf / key
+
+    def checkpoint(self, key: str) -> Path:
+        return self.root / "checkpoints" / f"{key}.safetensors"
+
+    def has(self, shelf: Shelf, key: str) -> bool:
+        """Whether the entry is whole, judged by sizes. Checksums are compared on reading."""
+        folder = self.folder(shelf, key)
+        try:
+            files = self._manifest(folder)["files"]
+            return all((folder / name).stat().st_size == files[name]["bytes"] for name in files)
+        except (FileNotFoundError, ValueError, KeyError):
+            return False
+
+    def facts(self, shelf: Shelf, key: str) -> dict[str, Any]:
+        return self._whole_manifest(shelf, key)["facts"]
+
+    def file(self, shelf: Shelf, key: str, name: str) -> Path:
+        """The path of one of the entry's files, once its checksum has been verified."""
+        expected = self._whole_manifest(shelf, key)["files"][name]["sha256"]
+        path = self.folder(shelf, key) / name
+        if checksum(path) != expected:
+            (path.parent / MANIFEST).unlink(missing_ok=True)
+            raise AuditError(f"{path} is corrupt. Run again, and it will be made anew.")
+        return path
+
+    @contextmanager
+    def create(self, shelf: Shelf, key: str) -> Iterator[Draft]:
+        """Write an entry, all or nothing. Its `seconds` default to the time in the block."""
+        folder = self.folder(shelf, key)
+        draft = Draft(scratch_beside(folder))
+        draft.folder.mkdir()
+        started = time.perf_counter()
+        try:
+            yield draft
+            draft.facts.setdefault("seconds", time.perf_counter() - started)
+            files = {
+                path.name: {"bytes": path.stat().st_size, "sha256": checksum(path)}
+                for path in draft.folder.iterdir()
+            }
+            manifest = {"format_version": FORMAT_VERSION, "files": files, "facts": draft.facts}
+            (draft.folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+            if not self.has(shelf, key):
+                shutil.rmtree(folder, ignore_errors=True)
+                draft.folder.rename(folder)
+        finally:
+            shutil.rmtree(draft.folder, ignore_errors=True)
+
+    def _manifest(self, folder: Path) -> dict[str, Any]:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        check_format(manifest["format_version"], FORMAT_VERSION, folder)
+        return manifest
+
+    def _whole_manifest(self, shelf: Shelf, key: str) -> dict[str, Any]:
+        folder = self.folder(shelf, key)
+        if not self.has(shelf, key):
+            raise AuditError(
+                f"{folder} is missing or damaged. Run again, and it will be made anew."
+            )
+        return self._manifest(folder)

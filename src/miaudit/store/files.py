@@ -1,0 +1,39 @@
+"""Atomic writes and checksums of single files."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def scratch_beside(path: Path) -> Path:
+    """An unused name on the same file system, so that a rename onto `path` is atomic."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".partial-{uuid.uuid4().hex}-{path.name}")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a path to write to. It replaces `path` only if the block succeeds."""
+    scratch = scratch_beside(path)
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def checksum(path: Path, algorithm: str = "sha256") -> str:
+    """The file's digest by a hashlib algorithm, or by `git`: the SHA-1 of it as a git blob."""
+    header = b""
+    if algorithm == "git":
+        algorithm, header = "sha1", f"blob {path.stat().st_size}\0".encode()
+    digest = hashlib.new(algorithm, header, usedforsecurity=False)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: digest).hexdigest()

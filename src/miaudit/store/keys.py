@@ -1,0 +1,11 @@
+"""Keys: short digests of everything that decides a result."""
+
+import hashlib
+import json
+
+from pydantic_core import to_jsonable_python
+
+
+def make_key(*parts: object) -> str:
+    canonical = json.dumps(parts, sort_keys=True, default=to_jsonable_python)
+    return hashlib.sha256(canonical.encode()).hexdigest()[:20]

@@ -1,0 +1,119 @@
+"""Every table and figure, from the smoke config's real training."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import overlay_file, plan_of, tiny
+from PIL import Image
+
+from miaudit.pipeline.direct import run
+from miaudit.report.figures import write_figure
+from miaudit.report.grid import Grid
+from miaudit.report.page import write_report
+from miaudit.report.tables import build_table, write_table
+
+TABLES = [*(f"table{n}" for n in range(1, 17)), "section8"]
+FIGURES = [f"figure{n}" for n in (1, *range(3, 18))]
+
+
+def write_all(plan, folder):
+    for name in plan.tables:
+        paths = (folder / f"tables/{name}.{kind}" for kind in ("csv", "md", "tex"))
+        write_table(plan.store, plan.table_sheet(name), *paths)
+    for name in plan.figures:
+        write_figure(plan.store, plan.figure_sheet(name), folder / f"figures/{name}.png")
+    write_report(plan.store, plan.sheet(), folder / "report.html", folder / "summary.txt")
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("smoke")
+    plan = plan_of(folder, overlay_file("smoke"))
+    run(plan)
+    write_all(plan, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def two_seeds(tmp_path_factory):
+    overlay = tiny({"seeds": [0, 1]}, attacks=["lira_online", "loss"], online_references=4)
+    plan = plan_of(tmp_path_factory.mktemp("two"), overlay)
+    return plan, run(plan)
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_each_table_names_its_data_and_claims_no_papers_figure(smoke, name):
+    table = pd.read_csv(smoke / f"tables/{name}.csv")
+    assert set(table["dataset"]) <= {"digits", "made_up_reviews"}
+    assert table["model"].notna().all()
+    assert table.filter(like="_mean").notna().any(axis=1).all()
+    markdown, latex = (
+        (smoke / f"tables/{name}.{kind}").read_text("utf-8") for kind in ("md", "tex")
+    )
+    assert "Measured by miaudit on" in markdown
+    assert not re.search(r"paper:|\bnan\b", markdown)
+    assert latex.isascii()
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_each_figure_has_something_in_colour(smoke, name):
+    pixels = np.asarray(Image.open(smoke / f"figures/{name}.png").convert("RGB")).astype(int)
+    assert (np.ptp(pixels, axis=2) > 20).sum() > 300
+
+
+def test_the_page_holds_everything_and_loads_nothing(smoke):
+    page = (smoke / "report.html").read_text("utf-8")
+    assert all(f"<small>{name}</small>" in page for name in TABLES + FIGURES)
+    assert not re.search(r'<script|<link|(src|href)="(?!data:)', page)
+
+
+def test_an_attack_is_charged_for_cached_jobs_too(smoke):
+    hours = pd.read_csv(smoke / "tables/table3.csv").set_index("attack")
+    assert (
+        hours.loc["loss", "hours_mean"]
+        < hours.loc["watson", "hours_mean"]
+        < hours.loc["rapid", "hours_mean"]
+    )
+    assert (hours["hours_with_fresh_models_mean"] > hours["hours_mean"]).equals(hours["online"])
+
+
+def test_table2_has_the_mean_the_spread_and_the_marks(two_seeds):
+    plan, results = two_seeds
+    table, grid = build_table(results, "table2", plan.tables["table2"])
+    areas = results.loc[results["attack"] == "loss", "auc"]
+    assert table.loc[0, ["auc_mean", "auc_std"]].tolist() == pytest.approx(
+        [np.mean(areas), np.std(areas, ddof=1)]
+    )
+    assert [row[0] for row in grid.rows] == ["Loss (Yeom et al.)", "LiRA online (Carlini et al.) ‡"]
+    assert ["†" in cell for cell in grid.rows[0][1:]] == [True, False, False, False]
+    assert {note[0] for note in grid.notes} >= {"†", "‡", "±"}
+
+
+def test_the_papers_figure_stands_beside_ours_only_in_its_own_setting(two_seeds):
+    plan, results = two_seeds
+    renamed, view = results.assign(study="location"), plan.tables["table2"]
+    table, grid = build_table(renamed.assign(paper_setting=True), "table14", view)
+    assert table.loc[0, "auc_paper"] == "0.870"
+    assert grid.rows[0][3].endswith("(paper: 0.870)")
+    assert "auc_paper" not in build_table(renamed, "table14", view)[0]
+
+
+def test_users_text_stays_text(two_seeds, tmp_path):
+    title = r"<script>50% of $\frac{ | _x_"
+    overlay = tiny(
+        {
+            "store_dir": two_seeds[0].store.root,
+            "tables": {"table2": {"title": title}},
+            "figures": {"figure4": {"title": title}},
+        },
+        attacks=["loss"],
+    )
+    plan = plan_of(tmp_path, overlay)
+    run(plan)
+    write_all(plan, tmp_path)
+    assert "<script>" not in (tmp_path / "report.html").read_text("utf-8")
+    grid = Grid(title, [("a",)], [["b"]])
+    assert r"\<script>50% of \$\\frac{ \| \_x" in grid.markdown()
+    assert r"$<$script$>$50\% of \$\textbackslash{}frac\{ \textbar{} \_x\_" in grid.latex()

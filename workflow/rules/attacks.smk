@@ -1,0 +1,26 @@
+rule attack:
+    """Fit attacks on the attacker's models, and score the candidates."""
+    input:
+        earlier_receipts,
+    output:
+        "results/receipts/attack/{job}.json",
+    log:
+        "results/logs/attack/{job}.log",
+    params:
+        order=job_order,
+    shell:
+        RUN
+
+
+rule evaluate:
+    """Compare the scores with the target's membership."""
+    input:
+        earlier_receipts,
+    output:
+        "results/receipts/evaluate/{job}.json",
+    log:
+        "results/logs/evaluate/{job}.log",
+    params:
+        order=job_order,
+    shell:
+        RUN

@@ -1,0 +1,7 @@
+"""Write a row for each study, seed and attack."""
+
+from miaudit.pipeline.script import report_job
+from miaudit.report.results import write_metrics
+
+with report_job() as (call, sheet):
+    write_metrics(call.store, sheet, *call.outputs)
