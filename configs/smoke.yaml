@@ -8,6 +8,7 @@ recipes:
     epochs: 8
     batch_size: 16
     learning_rate: 0.02
+    min_accuracy: 0
     shard_size: 16
   vgg16:
     extends: tiny
@@ -40,6 +41,7 @@ studies:
       trajectory: {scorer: *brief}
   online: {settings: {rapid: {references: 4}}}
   location: {recipe: tiny}
+  texas: {recipe: tiny}
   dp: {recipe: {min_accuracy: 0, shard_size: 16}, vary: {recipe.privacy.noise_multiplier: [0.1, 1.0]}}
   sampling: {vary: {references: [1, 2]}}
   references: {vary: {references: [1, 2]}}

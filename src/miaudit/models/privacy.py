@@ -114,7 +114,8 @@ class _Guard(nn.Module):
         if isinstance(self.layer, nn.Embedding):
             # Positions are looked up once for the whole batch, and each record needs its own.
             inputs = inputs.expand(self._batch[0], *inputs.shape[1:])
-        outputs = self.layer(inputs, *others, **named)
+        # Opacus reads inputs by their strides, and gets wrong norms from channels-last ones.
+        outputs = self.layer(inputs.contiguous(), *others, **named)
         # A hooked output must not be changed in place, as `+=` and ReLU(inplace=True) do.
         return outputs.clone() if isinstance(outputs, Tensor) else outputs
 
