@@ -8,6 +8,7 @@ min_version("9.11")
 include: "workflow/rules/common.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
+include: "workflow/rules/extraction.smk"
 include: "workflow/rules/attacks.smk"
 include: "workflow/rules/reports.smk"
 

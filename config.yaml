@@ -14,6 +14,16 @@ recipes:
     learning_rate: 0.1
     min_accuracy: 0.8 # on its own training set; a weaker model stops the run
     shard_size: 16 # models a job
+  # LoMime's: one hidden layer, 200 epochs of AdamW.
+  lomime:
+    network: {kind: mlp, hidden: [128], activation: tanh, dropout: 0}
+    optimizer: adamw
+    learning_rate: 0.001
+    weight_decay: 1.0e-7
+    schedule: constant
+    epochs: 200
+    batch_size: 100
+    min_accuracy: 0.8
   digit_mlp:
     extends: rapid_tabular
     network: {hidden: [256, 128]}

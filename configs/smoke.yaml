@@ -35,7 +35,7 @@ studies:
       lira_online: {references: 4}
       canary_offline: {references: 2, crafting: &few {queries: 2, steps: 2}}
       canary_online: {references: 4, crafting: *few}
-      rapid_lira: {<<: *two, scorer: &brief {epochs: 5}}
+      rapid_lira: {<<: *two, scorer: &brief {epochs: 20, learning_rate: 0.003}}
       rapid: {scorer: *brief}
       samia: {scorer: *brief}
       trajectory: {scorer: *brief}

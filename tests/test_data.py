@@ -280,7 +280,7 @@ def split_of(folder, images, other=None, **split):
     run_stages(plan, "load", "split")
     key = specs_of(plan, SplitSpec)[0].key
     return (
-        load_split(plan.store, key).pools,
+        {name: rows for name, rows in load_split(plan.store, key).pools.items() if len(rows)},
         load_membership(plan.store, key),
         plan.store.facts("splits", key),
     )
@@ -317,5 +317,5 @@ def test_the_attackers_data_never_repeats_the_targets(tmp_path):
 
 
 def test_a_split_larger_than_the_data_is_refused(tmp_path):
-    with pytest.raises(AuditError, match="training sets of 10 at most"):
+    with pytest.raises(AuditError, match="enough for a size of 10"):
         split_of(tmp_path, numbered(range(60)), size=11)

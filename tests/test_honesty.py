@@ -16,6 +16,7 @@ CHANCE = 0.07  # 3.4 standard errors of the AUC
 QUICKER = {
     "scorer": {"epochs": 15, "learning_rate": 0.01},
     "crafting": {"queries": 1, "steps": 3},
+    "budgets": [3_000],
 }
 
 
@@ -71,7 +72,7 @@ def is_blind(attack, ordinary):
     plan = attack("blind")
     for shelf in ("data", "splits", f"models/{model_key(plan, 'target')}"):
         shutil.copytree(before.store.root / shelf, plan.store.root / shelf)
-    run_stages(plan, "train", "score", "attack")
+    run_stages(plan, "train", "extract", "score", "attack")
     assert not (plan.store.root / "membership").exists()
     first, second = scores_of(before), scores_of(plan)
     return {name: np.array_equal(first[name], second[name]) for name in first}
@@ -120,4 +121,7 @@ def test_costs_count_what_the_scores_need(ordinary):
 
 def test_only_attacks_that_train_on_the_candidates_are_marked_online(ordinary):
     online = ordinary[1]["online"]
-    assert set(online.index[online]) == {name for name in HONEST if name.endswith("_online")}
+    assert set(online.index[online]) == {
+        "lomime_joint",
+        *(name for name in HONEST if name.endswith("_online")),
+    }

@@ -10,12 +10,19 @@ from pydantic import Field
 
 from miaudit.config.base import Settings
 from miaudit.config.data import SplitSettings, UserData
+from miaudit.config.extraction import Extraction
 from miaudit.config.queries import Query
 from miaudit.config.recipe import Augmentation, Recipe
 from miaudit.config.views import FigureView, TableView
 from miaudit.store.entries import Shelf
 
-Pool = Literal["candidates", "shadow", "reference"]
+Pool = Literal[
+    "candidates",
+    "shadow",
+    "reference",
+    "unknown_members",  # the target's members that are not candidates; never queried
+    "random",  # made-up inputs, in no split
+]
 
 Role = Literal[
     "target",  # the members: a secret half of the candidates
@@ -26,8 +33,10 @@ Role = Literal[
     "fixed_reference",  # always the same half of the reference pool
     "online",  # complementary halves of the candidates
     "shadow_online",  # complementary halves of the shadow's pool
+    "all_candidates",  # every candidate
     "student",  # a teacher's outputs on a half of the reference pool
     "tracer",  # a teacher's outputs on the whole reference pool, watched after each epoch
+    "surrogate",  # a teacher's labels for made-up queries
 ]
 
 
@@ -65,6 +74,15 @@ class ModelSpec(Spec):
     """The pool on which a tracer is watched."""
 
 
+class SurrogateSpec(ModelSpec):
+    """`seed` is the attacker's."""
+
+    extraction: Extraction
+    log: str
+    """The key of the query log, which all budgets share."""
+    budget: int
+
+
 class ScoreSpec(Spec):
     shelves = ("scores",)
     split: str
@@ -75,16 +93,22 @@ class ScoreSpec(Spec):
     view_seed: int
     crafted_on: tuple[str, ...] = ()
     """The references that crafted queries are optimised on."""
+    prior: str | None = None
+    """The model that influence is measured against."""
+    limit: int | None = None
+    """Ask about only the pool's first records, which are a random sample of it."""
 
 
-Tables = dict[str, str]
-"""One model's score tables on one pool: their keys, by the kind of query."""
+Tables = dict[str, tuple[str, ...]]
+"""One model's score tables by the kind of query: a key for each pool of the trial."""
 
 
 class TrialSpec(Settings):
     model: Tables
     references: tuple[Tables, ...]
     population: "TrialSpec | None" = None
+    scored: int = 0
+    """Which of the pools is to be scored."""
 
 
 class AttackSpec(Spec):
@@ -94,7 +118,9 @@ class AttackSpec(Spec):
     seed: int
     """Derived one way from the study's seed, so it cannot reproduce the split."""
     target: TrialSpec
-    rehearsal: TrialSpec
+    rehearsal: TrialSpec | None
+    data: tuple[str, ...] = ()
+    """Where the records' inputs are, for an attack that needs them."""
 
 
 class EvaluationSpec(Spec):
@@ -103,6 +129,8 @@ class EvaluationSpec(Spec):
     split: str
     target: str
     target_logits: str
+    surrogate: str | None = None
+    surrogate_logits: str | None = None
     fprs: tuple[float, ...]
     models: tuple[str, ...]
     """The attacker's models that the scores depend on."""

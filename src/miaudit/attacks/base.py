@@ -3,15 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from pydantic import PositiveInt
 
 from miaudit.arrays import Floats
 from miaudit.attacks.evidence import Rehearsal, Trial
 from miaudit.config.base import Settings
-from miaudit.config.data import Modality
+from miaudit.config.data import Modality, SplitSettings
+from miaudit.config.extraction import Extraction
 from miaudit.config.queries import Query
+from miaudit.config.recipe import Recipe
 
 Scorer = Callable[[Trial], Floats]
 """Gives each record a score. Higher means member."""
@@ -19,6 +21,8 @@ Scorer = Callable[[Trial], Floats]
 Source = Literal[
     "offline",  # trained on the attacker's own data
     "online",  # trained on complementary halves of the records under attack
+    "rotated",  # offline, and for the target the shadow is one more of them
+    "all_candidates",  # one model, trained on every record under attack
     "distilled",  # students of the model under attack
     "traced",  # one such student, watched after each epoch
 ]
@@ -44,11 +48,32 @@ class Needs:
     learns: bool = False
     """Whether the scores depend on the rehearsal. If not, it only sets thresholds."""
     population: bool = False
+    every_record: bool = False
+    """Whether trials hold the records' inputs and, if offline, the attacker's records too."""
+    extraction: Extraction | None = None
+    """If given, a surrogate made with `budget` queries stands in for the model."""
+    budget: int | None = None
+    candidates: int | None = None
+    """Attack only so many of them."""
+    random_inputs: int = 0
+    """So many made-up records form the trial's population."""
     access: Literal["labels", "confidences", "weights"] = "confidences"
     data: tuple[Modality, ...] = ("table", "images", "text")
+    proviso: str = ""
+    """Anything more that the attack assumes."""
+
+    @property
+    def online(self) -> bool:
+        return self.source in ("online", "all_candidates")
+
+    @property
+    def assumes(self) -> str:
+        similar = self.extraction or (not self.online and (self.references or self.learns))
+        parts = [self.access, similar and "similar data", self.online and "known candidates"]
+        return ", ".join(part for part in [*parts, self.proviso] if isinstance(part, str) and part)
 
 
-class Attack(Settings):
+class BaseAttack(Settings):
     """The fields are the attack's settings."""
 
     title: ClassVar[str]
@@ -59,13 +84,36 @@ class Attack(Settings):
     @abstractmethod
     def needs(self, allowance: Allowance) -> Needs: ...
 
-    @abstractmethod
-    def fit(self, rehearsal: Rehearsal) -> Scorer:
-        """The target's trial reaches the returned scorer, and nothing earlier."""
+    def runs(self) -> list[Self]:
+        """Itself, or one attack for each of its budgets."""
+        return [self]
+
+    def objection(self, recipe: Recipe, split: SplitSettings) -> str | None:
+        """Why it does not apply to such a target, if it does not."""
+        return None
 
     def columns(self) -> dict[str, str]:
         """Settings that belong in `metrics.csv`."""
         return {}
+
+
+class Attack(BaseAttack):
+    """An attack that has a model of its own to rehearse on."""
+
+    @abstractmethod
+    def fit(self, rehearsal: Rehearsal) -> Scorer:
+        """The target's trial reaches the returned scorer, and nothing earlier."""
+
+
+class UnrehearsedAttack(BaseAttack):
+    """An attack that knows no model's members, and so sets its own threshold."""
+
+    @abstractmethod
+    def score(self, trial: Trial) -> Floats: ...
+
+    @abstractmethod
+    def threshold(self, trial: Trial) -> float:
+        """Records that score above it are called members."""
 
 
 class ReferenceAttack(Attack):

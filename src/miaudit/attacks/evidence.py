@@ -1,7 +1,7 @@
 """All that an attack gets to see: arrays, with no id, path or seed of the split among them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,6 +50,10 @@ class Trial:
     references: Sequence[Outputs] = ()
     population: "Trial | None" = None
     """The same models, asked about records that none of them trained on."""
+    inputs: Floats | None = None
+    """The records themselves, each as a row of numbers, if the attack asked for every record."""
+    scored: slice = field(default_factory=lambda: slice(None))
+    """The records to score. The others are there as context."""
 
     @property
     def trained_on(self) -> Mask:
@@ -76,4 +80,4 @@ class Rehearsal:
     @property
     def member(self) -> Mask:
         assert self.trial.model.member is not None
-        return self.trial.model.member
+        return self.trial.model.member[self.trial.scored]

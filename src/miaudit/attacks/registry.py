@@ -2,7 +2,7 @@
 
 from pkgutil import resolve_name
 
-from miaudit.attacks.base import Attack
+from miaudit.attacks.base import BaseAttack
 
 ATTACKS = {
     "loss": "miaudit.attacks.loss:Loss",
@@ -17,8 +17,15 @@ ATTACKS = {
     "rmia": "miaudit.attacks.rmia:Rmia",
     "lira_online": "miaudit.attacks.lira:LiraOnline",
     "canary_online": "miaudit.attacks.canary:CanaryOnline",
+    "gap": "miaudit.attacks.gap:Gap",
+    "boundary": "miaudit.attacks.boundary:Boundary",
+    "lomime": "miaudit.attacks.lomime:Lomime",
+    "rotation_offline": "miaudit.attacks.rotation.offline:RotationOffline",
+    "rotation_online": "miaudit.attacks.rotation.online:RotationOnline",
+    "kkt": "miaudit.attacks.kkt:Kkt",
+    "lomime_joint": "miaudit.attacks.lomime_joint:LomimeJoint",
 }
 
 
-def attack_class(name: str) -> type[Attack]:
+def attack_class(name: str) -> type[BaseAttack]:
     return resolve_name(ATTACKS[name])

@@ -2,11 +2,14 @@
 
 import logging
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from miaudit.attacks.base import Attack, UnrehearsedAttack
 from miaudit.attacks.evidence import Outputs, Rehearsal, Trial
 from miaudit.attacks.registry import attack_class
+from miaudit.data.dataset import load_dataset
 from miaudit.errors import AuditError
 from miaudit.signals.table import load_table
 from miaudit.specs import AttackSpec, Tables, TrialSpec
@@ -26,27 +29,41 @@ def run_attacks(store: Store, specs: list[AttackSpec], device: str) -> None:
 
 def _run(store: Store, spec: AttackSpec, device: str) -> None:
     attack = attack_class(spec.name).model_validate(spec.settings)
+    saved: dict[str, Any]
     with store.create("attacks", spec.key) as entry:
-        rehearsal = Rehearsal(_load_trial(store, spec.rehearsal), spec.seed, device)
-        scorer = attack.fit(rehearsal)
-        trial = _load_trial(store, spec.target)
-        target, rehearsed = scorer(trial), scorer(rehearsal.trial)
-        if target.shape != trial.model.labels.shape or not np.isfinite([target, rehearsed]).all():
+        if isinstance(attack, UnrehearsedAttack):
+            trial = load_trial(store, spec.target)
+            saved = {"target": attack.score(trial), "threshold": attack.threshold(trial)}
+        else:
+            assert isinstance(attack, Attack)
+            assert spec.rehearsal is not None
+            rehearsal = Rehearsal(load_trial(store, spec.rehearsal, spec.data), spec.seed, device)
+            scorer = attack.fit(rehearsal)
+            trial = load_trial(store, spec.target, spec.data)
+            saved = {
+                "target": scorer(trial),
+                "rehearsal": scorer(rehearsal.trial),
+                "rehearsal_member": rehearsal.member,
+            }
+        one_each = saved["target"].shape == trial.model.labels[trial.scored].shape
+        if not (one_each and all(np.isfinite(values).all() for values in saved.values())):
             raise AuditError(f"The attack {spec.name} did not give each record one finite score.")
-        np.savez(
-            entry.folder / FILE,
-            target=target,
-            rehearsal=rehearsed,
-            rehearsal_member=rehearsal.member,
-        )
+        np.savez(entry.folder / FILE, **saved)
 
 
-def _load_trial(store: Store, spec: TrialSpec) -> Trial:
+def load_trial(store: Store, spec: TrialSpec, data: tuple[str, ...] = ()) -> Trial:
     def outputs(tables: Tables) -> Outputs:
-        return Outputs([partial(load_table, store, key) for key in tables.values()])
+        return Outputs([partial(load_table, store, *keys) for keys in tables.values()])
 
+    keys = next(iter(spec.model.values()))
+    ends = np.cumsum([0, *(store.facts("scores", key)["records"] for key in keys)]).tolist()
+    inputs = None
+    if data and (dataset := load_dataset(store, list(data))).modality != "text":
+        inputs = dataset.inputs[load_table(store, *keys).records].reshape(ends[-1], -1)
     return Trial(
         outputs(spec.model),
         [outputs(tables) for tables in spec.references],
-        _load_trial(store, spec.population) if spec.population else None,
+        load_trial(store, spec.population) if spec.population else None,
+        inputs,
+        slice(ends[spec.scored], ends[spec.scored + 1]),
     )

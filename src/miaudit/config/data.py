@@ -46,9 +46,13 @@ UserData = Annotated[TableFile | ImageFiles, Field(discriminator="kind")]
 
 
 class SplitSettings(Settings):
-    """Three pools of equal size: the target's candidates, the shadow's and the references'."""
+    """Three pools, by default of equal size: the candidates, the shadow's and the references'."""
 
     size: int | None = Field(None, ge=2)
-    """Records that each model trains on: half a pool. By default a sixth of the data."""
+    """Records that the target trains on. By default a sixth of the data."""
+    attacker_size: int | None = Field(None, ge=2)
+    """Records that the shadow and each reference train on: half their pool. By default `size`."""
+    share_known: float = Field(1.0, gt=0, le=1)
+    """The share of the members that are candidates. As many non-members join them."""
     duplicates: Literal["drop", "keep"] = "drop"
     """Whether a record whose input repeats an earlier one takes part. Both ways count them."""

@@ -59,6 +59,69 @@ class Crafted(Settings):
     crafting: Crafting = Crafting()
 
 
+class Label(Settings):
+    """The predicted class alone, through the oracle."""
+
+    kind: Literal["prediction"] = "prediction"
+
+
+class Walks(Settings):
+    """How far a record moves toward others before its label changes. Asks valid values only."""
+
+    kind: Literal["walks"] = "walks"
+    walks: PositiveInt = 30
+    """Walks a record, whose lengths are averaged."""
+    bisections: PositiveInt = 9
+    """Queries a walk."""
+
+
+class HopSkipJump(Settings):
+    """ART's search for the nearest boundary. It asks any number within a feature's range."""
+
+    kind: Literal["hopskipjump"]
+    iterations: PositiveInt = 50
+    """ART's `max_iter`. 50 take about 25,000 queries a record."""
+
+
+class Linearised(Settings):
+    """The nearest boundary, by repeated linearisation. It needs gradients: for surrogates."""
+
+    kind: Literal["gradient"] = "gradient"
+    rivals: PositiveInt = 3
+    """How many of the nearest classes to try."""
+    steps: PositiveInt = 5
+    """Linearisations a rival."""
+
+
+class Influence(Settings):
+    """Each candidate's weight in a model of the answers that an extraction recorded."""
+
+    kind: Literal["influence"] = "influence"
+    penalty: PositiveFloat = 1.0
+    """The L2 penalty on the weights."""
+    steps: PositiveInt = 150
+    """Steps of L-BFGS."""
+
+
+class Stationarity(Settings):
+    """Each record's coefficient when the weights are regressed on all the records' gradients."""
+
+    kind: Literal["stationarity"] = "stationarity"
+    ridge: PositiveFloat = 0.01
+    """The L2 penalty, as a share of a gradient's squared norm."""
+
+
 Query = Annotated[
-    Logits | GradientNorm | Sensitivity | Trajectory | Crafted, Field(discriminator="kind")
+    Logits
+    | GradientNorm
+    | Sensitivity
+    | Trajectory
+    | Crafted
+    | Label
+    | Walks
+    | HopSkipJump
+    | Linearised
+    | Influence
+    | Stationarity,
+    Field(discriminator="kind"),
 ]

@@ -125,6 +125,8 @@ class Training(Settings):
     """SGD's momentum, or Adam's β₁."""
     weight_decay: float = Field(5e-4, ge=0)
     """Added to the gradient, except by `adamw`, which shrinks the weights."""
+    l2: float = Field(0.0, ge=0)
+    """λ of a penalty λ‖w‖² in the loss, over all parameters."""
     schedule: Literal["cosine", "constant", "steps"] = "cosine"
     """The rate by epoch. `steps` divides it by 10 at half and at three quarters."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -149,6 +151,22 @@ class Recipe(Training):
     always guessing the commonest class."""
     shard_size: PositiveInt = 8
     """Models a job. It changes no model."""
+
+    def undefended(self) -> "Recipe":
+        """For students and surrogates, which also see no true label to choose an epoch by."""
+        return self.model_copy(update={"privacy": None, "l2": 0.0, "keep": "last"})
+
+    def defenses(self) -> str:
+        """What the tables call them."""
+        parts = []
+        if privacy := self.privacy:
+            budget = f"epsilon={privacy.epsilon:g}" if privacy.epsilon else None
+            parts.append(f"DP-SGD {budget or f'noise={privacy.noise_multiplier:g}'}")
+        if isinstance(self.network, Mlp) and self.network.dropout:
+            parts.append(f"dropout p={self.network.dropout:g}")
+        if self.l2:
+            parts.append(f"L2 lambda={self.l2:g}")
+        return ", ".join(parts) or "undefended"
 
     def identity(self) -> dict[str, object]:
         """The settings that decide the weights."""

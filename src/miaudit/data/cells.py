@@ -11,7 +11,7 @@ from miaudit.arrays import Floats, Ints, Mask
 from miaudit.data.columns import plain
 from miaudit.errors import AuditError
 
-MISSING = {"", "?", "-", "–", "—", ".", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+MISSING = {"", "?", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 DECIMAL_MARKS = {".": ",", ",": "."}  # each with the mark that then groups thousands
 
@@ -28,7 +28,8 @@ class TextColumn:
     @classmethod
     def of(cls, column: pd.Series) -> "TextColumn":
         codes, values = pd.factorize(column.astype("string").fillna(""))
-        tidy = pd.Series([plain(value) for value in values], dtype="string")
+        # A full stop after a word, as in UCI Adult's test file, makes no other category.
+        tidy = pd.Series([plain(value).removesuffix(".") for value in values], dtype="string")
         return cls(str(column.name), column.index.to_numpy(), codes, tidy)
 
     @cached_property

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from miaudit.arrays import Array, Ints
+from miaudit.arrays import Array, Floats, Ints
 from miaudit.config.data import Modality
 from miaudit.errors import AuditError
 from miaudit.store.entries import Store
 
 MAX_CLASSES = 1_000
 MAX_BYTES = 16 * 2**30
+
+Spans = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Dataset:
     Text: strings (records, 1 or 2)."""
     labels: Ints
     class_names: tuple[str, ...]
+    one_hot: Spans = ()
+    """The start and the end of each run of features that stands for one categorical column."""
 
     @classmethod
     def labelled(cls, inputs: Array, labels: Array) -> "Dataset":
@@ -45,6 +49,10 @@ class Dataset:
         shape = self.inputs.shape[1:]
         return (shape[2], shape[0], shape[1]) if self.modality == "images" else shape
 
+    def flat(self, rows: Ints) -> Floats:
+        """The records as rows of raw values."""
+        return self.inputs[rows].reshape(len(rows), -1).astype(np.float32)
+
 
 def check_size(what: object, size_in_bytes: int) -> None:
     if size_in_bytes > MAX_BYTES:
@@ -61,7 +69,11 @@ def save_dataset(store: Store, key: str, dataset: Dataset) -> None:
         np.save(entry.folder / "inputs.npy", inputs)
         np.save(entry.folder / "labels.npy", dataset.labels)
         np.save(entry.folder / "fingerprints.npy", np.frombuffer(digests, np.uint64))
-        entry.facts |= {"class_names": dataset.class_names, "shape": inputs.shape}
+        entry.facts |= {
+            "class_names": dataset.class_names,
+            "shape": inputs.shape,
+            "one_hot": dataset.one_hot,
+        }
 
 
 def load_dataset(store: Store, keys: list[str]) -> Dataset:
@@ -71,8 +83,9 @@ def load_dataset(store: Store, keys: list[str]) -> Dataset:
         parts = [np.load(store.file("data", key, name)) for key in keys]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    class_names = tuple(store.facts("data", keys[0])["class_names"])
-    return Dataset(joined("inputs.npy"), joined("labels.npy"), class_names)
+    facts = store.facts("data", keys[0])
+    class_names, one_hot = tuple(facts["class_names"]), tuple(map(tuple, facts["one_hot"]))
+    return Dataset(joined("inputs.npy"), joined("labels.npy"), class_names, one_hot)
 
 
 def load_fingerprints(store: Store, key: str) -> Ints:

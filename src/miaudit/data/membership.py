@@ -10,7 +10,7 @@ from miaudit.store.entries import Store
 
 def draw_membership(store: Store, spec: SplitSpec) -> None:
     # A stream of its own, so that a candidate's place in its pool says nothing.
-    size = store.facts("splits", spec.key)["size"]
+    size = store.facts("splits", spec.key)["known"]
     member = generator("membership", spec.seed).permutation(2 * size) < size
     with store.create("membership", spec.key) as entry:
         np.save(entry.folder / "member.npy", member)

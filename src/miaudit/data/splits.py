@@ -36,24 +36,32 @@ def make_split(store: Store, spec: SplitSpec) -> None:
     is_own = rows < len(fingerprints[0])
     own, foreign = rows[is_own], rows[~is_own]
     most = min(len(own) // 6, len(foreign) // 4) if spec.attacker_data else len(own) // 6
-    size = spec.settings.size or most
-    if not 2 <= size <= most:
+    size = spec.settings.size or max(most, 2)
+    known, theirs = (
+        max(2, round(size * spec.settings.share_known)),
+        spec.settings.attacker_size or size,
+    )
+    attackers = foreign if spec.attacker_data else own[2 * known :]
+    others = own[2 * known if spec.attacker_data else 2 * known + 4 * theirs :]
+    if len(own) < 2 * known or len(attackers) < 4 * theirs or len(others) < size - known:
         raise AuditError(
-            f"{len(usable):,} usable records ({len(everything) - len(usable):,} duplicates "
-            f"dropped) allow training sets of {most:,} at most, and the split needs "
-            f"{max(size, 2):,}: there are three pools, each of twice that size."
+            f"The split needs {size + known:,} records for the target and {4 * theirs:,} for the "
+            f"attacker. There are {len(usable):,}, after dropping "
+            f"{len(everything) - len(usable):,} duplicates: enough for a size of {most:,}."
         )
-    attackers = foreign if spec.attacker_data else own[2 * size :]
     with store.create("splits", spec.key) as entry:
         np.savez(
             entry.folder / "pools.npz",
-            candidates=own[: 2 * size],
-            shadow=attackers[: 2 * size],
-            reference=attackers[2 * size : 4 * size],
+            candidates=own[: 2 * known],
+            shadow=attackers[: 2 * theirs],
+            reference=attackers[2 * theirs : 4 * theirs],
+            unknown_members=others[: size - known],
         )
         entry.facts |= {
             "data": keys,
             "size": size,
+            "known": known,
+            "attacker_size": theirs,
             "duplicates": len(everything) - len(first_copies),
         }
 

@@ -38,7 +38,7 @@ def split(store: Store, spec: SplitSpec) -> None:
     if not store.has("membership", spec.key):
         draw_membership(store, spec)
     facts = store.facts("splits", spec.key)
-    log.debug("Each model trains on %d records", facts["size"])
+    log.debug("The target trains on %d records", facts["size"])
     if facts["duplicates"]:
         fate = "left out" if spec.settings.duplicates == "drop" else "kept, on either side"
         log.warning(

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,8 @@ import pyarrow.parquet as pq
 from miaudit.arrays import Array, Floats
 from miaudit.config.data import TableFile
 from miaudit.data.cells import TextColumn, decimal_mark
-from miaudit.data.columns import find_column
-from miaudit.data.dataset import Dataset, check_size
+from miaudit.data.columns import find_column, plain_name
+from miaudit.data.dataset import Dataset, Spans, check_size
 from miaudit.data.delimited import read_delimited
 from miaudit.errors import AuditError
 
@@ -36,7 +37,8 @@ def read_table(file: TableFile) -> Dataset:
         frame = _without_blanks(frame, dropped)
         columns = _parse(frame, label, categorical, file.decimal, separator)
         labels = _labels(columns.pop(label, None), frame.index, label)
-        return Dataset.labelled(_features(columns, len(frame)), labels)
+        features, one_hot = _features(columns, len(frame))
+        return replace(Dataset.labelled(features, labels), one_hot=one_hot)
     except AuditError as error:
         raise AuditError(f"{file.path}: {error}") from None
 
@@ -118,20 +120,21 @@ def _labels(column: Floats | TextColumn | None, rows: pd.Index, name: str) -> Ar
     return labels
 
 
-def _features(columns: dict[str, Floats | TextColumn], records: int) -> Floats:
+def _features(columns: dict[str, Floats | TextColumn], records: int) -> tuple[Floats, Spans]:
     if not columns:
         raise AuditError("There is no column besides the label.")
-    encoded = [_encode(name, column) for name, column in columns.items()]
+    encoded = [_encode(name, columns[name]) for name in sorted(columns, key=plain_name)]
     check_size("Its features", 4 * records * sum(width for _, width in encoded))
     features = np.zeros((records, sum(width for _, width in encoded)), np.float32)
-    start = 0
+    start, one_hot = 0, []
     for values, width in encoded:
         if values.ndim == 1:
             features[np.arange(records), start + values] = 1
+            one_hot.append((start, start + width))
         else:
             features[:, start : start + width] = values
         start += width
-    return features
+    return features, tuple(one_hot)
 
 
 def _encode(name: str, column: Floats | TextColumn) -> tuple[Array, int]:

@@ -8,11 +8,11 @@ from miaudit.evaluation.roc import Roc, allowed_false_positives
 
 
 def measure(
-    member: Mask, scores: Floats, rehearsal: Roc, fprs: Iterable[float]
+    member: Mask, scores: Floats, guide: Roc | float, fprs: Iterable[float]
 ) -> dict[str, float]:
-    """Every threshold comes from the rehearsal, which is on the attacker's own model."""
+    """Thresholds come from `guide`: the ROC on the attacker's own model, or the attack's own."""
     roc = Roc.of(member, scores)
-    flagged = scores > rehearsal.balanced_threshold()
+    flagged = scores > (guide.balanced_threshold() if isinstance(guide, Roc) else guide)
     right = [flagged[member], ~flagged[~member]]
     accuracy = sum(side.mean() for side in right) / 2
     trials = 4 / sum(1 / len(side) for side in right)  # of a proportion with this variance
@@ -24,13 +24,12 @@ def measure(
         "best_balanced_accuracy": roc.best_balanced_accuracy(),
     }
     for fpr in fprs:
-        flagged = scores > rehearsal.threshold_at(fpr)
         metrics |= _with_interval(f"tpr_at_fpr_{fpr:g}", roc.tpr_at(fpr), tpr_interval(roc, fpr))
-        metrics |= {
-            f"too_few_nonmembers_{fpr:g}": allowed_false_positives(fpr, roc.nonmembers) == 0,
-            f"threshold_tpr_{fpr:g}": float(flagged[member].mean()),
-            f"threshold_fpr_{fpr:g}": float(flagged[~member].mean()),
-        }
+        metrics[f"too_few_nonmembers_{fpr:g}"] = allowed_false_positives(fpr, roc.nonmembers) == 0
+        if isinstance(guide, Roc):
+            flagged = scores > guide.threshold_at(fpr)
+            metrics[f"threshold_tpr_{fpr:g}"] = float(flagged[member].mean())
+            metrics[f"threshold_fpr_{fpr:g}"] = float(flagged[~member].mean())
     return metrics | {"members": roc.members, "nonmembers": roc.nonmembers}
 
 

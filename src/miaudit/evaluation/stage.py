@@ -1,12 +1,14 @@
 """The evaluation stage: where an attack's scores meet the target's membership."""
 
 import logging
-from typing import Any
+import math
+from typing import Any, Literal
 
 import numpy as np
 
-from miaudit.arrays import Floats, Mask
+from miaudit.arrays import Floats, Ints, Mask
 from miaudit.data.membership import load_membership
+from miaudit.errors import AuditError
 from miaudit.evaluation.metrics import measure
 from miaudit.evaluation.roc import Roc
 from miaudit.signals.table import load_table
@@ -16,6 +18,7 @@ from miaudit.store.entries import Store
 log = logging.getLogger(__name__)
 
 FILE = "scores.npz"
+RECORDED_WITH_MODELS = ("noise_multiplier", "epsilon", "auxiliary", "perturbation")
 
 
 def evaluate(store: Store, specs: list[EvaluationSpec]) -> None:
@@ -34,25 +37,63 @@ def load_outcome(store: Store, key: str) -> tuple[Mask, Floats]:
         return saved["member"], saved["score"]
 
 
+def load_predictions(store: Store, key: str, whose: Literal["target", "surrogate"]) -> Ints:
+    """The predicted classes of all the candidates that are not members."""
+    with np.load(store.file("evaluations", key, FILE)) as saved:
+        return saved[whose]
+
+
 def _evaluate(store: Store, spec: EvaluationSpec) -> None:
     member = load_membership(store, spec.split)
     with np.load(store.file("attacks", spec.attack, FILE)) as saved:
-        scores, rehearsal = saved["target"], Roc.of(saved["rehearsal_member"], saved["rehearsal"])
+        scores = saved["target"]
+        rehearsed = "rehearsal" in saved
+        guide = (
+            Roc.of(saved["rehearsal_member"], saved["rehearsal"])
+            if rehearsed
+            else saved["threshold"]
+        )
+    attacked = member[: len(scores)]
+    if min(attacked.sum(), (~attacked).sum()) < 2:
+        raise AuditError(f"{len(scores)} candidates are too few to evaluate. Raise `candidates`.")
     table = load_table(store, spec.target_logits)
-    correct = table.values[:, 0].argmax(axis=1) == table.labels
-    target = store.facts("models", spec.target)
+    predicted = table.values[:, 0].argmax(axis=1)
+    predictions: dict[str, Any] = {"target": predicted[~member]}
     metrics: dict[str, Any] = {
-        **measure(member, scores, rehearsal, spec.fprs),
+        **measure(attacked, scores, guide, spec.fprs),
         **_costs(store, spec),
-        "train_accuracy": correct[member].mean(),
-        "test_accuracy": correct[~member].mean(),
-        "duplicates": store.facts("splits", spec.split)["duplicates"],
-        **{name: target[name] for name in ("noise_multiplier", "epsilon") if name in target},
+        "train_accuracy": (predicted == table.labels)[member].mean(),
+        "test_accuracy": (predicted == table.labels)[~member].mean(),
+        **_circumstances(store, spec),
     }
+    if spec.surrogate_logits:
+        copied = load_table(store, spec.surrogate_logits).values[~member, 0].argmax(axis=1)
+        predictions["surrogate"] = copied
+        metrics["fidelity"] = (copied == predicted[~member]).mean()
+        metrics["surrogate_accuracy"] = (copied == table.labels[~member]).mean()
     with store.create("evaluations", spec.key) as entry:
-        np.savez(entry.folder / FILE, record=table.records, member=member, score=scores)
+        records = table.records[: len(scores)]
+        np.savez(entry.folder / FILE, record=records, member=attacked, score=scores, **predictions)
         entry.facts["metrics"] = metrics
     log.debug("Evaluated %s: AUC %.3f", spec.attack, metrics["auc"])
+
+
+def _circumstances(store: Store, spec: EvaluationSpec) -> dict[str, Any]:
+    """What the earlier stages found out about the data, the defense and the extraction."""
+    split = store.facts("splits", spec.split)
+    data = store.facts("data", split["data"][0])
+    found = {
+        "records": data["shape"][0],
+        "features": math.prod(data["shape"][1:]),
+        "classes": len(data["class_names"]),
+        "training_size": split["size"],
+        "attacker_size": split["attacker_size"],
+        "duplicates": split["duplicates"],
+    }
+    for model in filter(None, [spec.target, spec.surrogate]):
+        facts = store.facts("models", model)
+        found |= {name: facts[name] for name in RECORDED_WITH_MODELS if name in facts}
+    return found
 
 
 def _costs(store: Store, spec: EvaluationSpec) -> dict[str, float]:

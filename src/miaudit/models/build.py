@@ -61,5 +61,14 @@ def build_feed(
     return Feed(dataset.inputs, device)
 
 
+def can_stack(recipe: Recipe) -> bool:
+    return isinstance(recipe.network, Mlp) and not recipe.privacy
+
+
+def can_capture(recipe: Recipe) -> bool:
+    """Tokens and Poisson batches vary in shape, and a user's network may wait on the host."""
+    return not (isinstance(recipe.network, Transformer | Custom) or recipe.privacy)
+
+
 def _channels_last(network: nn.Module) -> nn.Module:
     return network.to(memory_format=torch.channels_last)

@@ -35,6 +35,10 @@ class Feed:
         batch = self.records.index_select(0, picks[:, 0])
         return batch if batch.dtype == torch.int32 else batch.float()  # tokens stay whole
 
+    def prepare(self, flat: Tensor) -> Tensor:
+        """The network's input for any records, each given as a row of raw values."""
+        return flat
+
 
 class ImageFeed(Feed):
     """Gives channels-last batches, each channel standardised."""
@@ -58,10 +62,10 @@ class ImageFeed(Feed):
 
     def __call__(self, picks: Tensor) -> Tensor:
         pixels = self._crop(picks) if self._augments else super().__call__(picks)
-        return self.standardise(pixels.float())
+        return self.prepare(pixels.float())
 
-    def standardise(self, pixels: Tensor) -> Tensor:
-        return ((pixels - self.mean) / self.spread).permute(0, 3, 1, 2)
+    def prepare(self, flat: Tensor) -> Tensor:
+        return ((flat.reshape(-1, *self.mean.shape) - self.mean) / self.spread).permute(0, 3, 1, 2)
 
     def _crop(self, picks: Tensor) -> Tensor:
         rows, down, right, flip = picks[:, :, None].unbind(1)

@@ -41,6 +41,8 @@ class Optimizer:
         weights = [self._weights[i] for i in used]
         slopes = [gradient for gradient in gradients if gradient is not None]
         state = {name: [tensors[i] for i in used] for name, tensors in self.state.items()}
+        if training.l2:
+            torch._foreach_add_(slopes, weights, alpha=2 * training.l2)
         if training.optimizer == "sgd":
             sgd(
                 weights,

@@ -14,21 +14,29 @@ POOLS: dict[Role, Pool] = {
     "shadow_online": "shadow",
     "stand_in": "candidates",
     "online": "candidates",
+    "all_candidates": "candidates",
 }
 
 
 def training_rows(store: Store, split: Split, spec: ModelSpec) -> Ints:
     if spec.role == "target":
-        return split.pools["candidates"][load_membership(store, spec.split)]
-    pool = split.pools[POOLS.get(spec.role, "reference")]
-    if spec.role == "tracer":
+        known = split.pools["candidates"][load_membership(store, spec.split)]
+        return np.concatenate([known, split.pools["unknown_members"]])
+    name = POOLS.get(spec.role, "reference")
+    pool = split.pools[name]
+    if spec.role in ("tracer", "all_candidates"):
         return pool
     draw, side = spec.index, 0
     if spec.role in ("online", "shadow_online"):
         draw, side = divmod(spec.index, 2)
     elif spec.role == "fixed_reference":
         draw = 0
-    return np.split(generator("rows", spec.seed, spec.role, draw).permutation(pool), 2)[side]
+    rng = generator("rows", spec.seed, spec.role, draw)
+    half = np.split(rng.permutation(pool), 2)[side]
+    # To reach the target's size, the attacker's records stand for the members that it lacks.
+    lacking = len(split.pools["unknown_members"]) if name == "candidates" else 0
+    spare = rng.permutation(np.concatenate([split.pools["shadow"], split.pools["reference"]]))
+    return np.concatenate([half, spare[:lacking]])
 
 
 def validation_rows(split: Split, rows: Ints) -> Ints:

@@ -1,15 +1,15 @@
 """Training models that share a split, a recipe and a teacher."""
 
 import time
+from collections import defaultdict
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from miaudit.config.recipe import Custom, Mlp, Transformer
 from miaudit.data.splits import load_split
-from miaudit.models.build import build_feed, build_network
+from miaudit.models.build import build_feed, build_network, can_capture, can_stack
 from miaudit.models.checkpoints import Checkpoint
 from miaudit.models.learner import Course, Learner, Pupil, Targets
 from miaudit.models.loop import train
@@ -35,9 +35,8 @@ class Shard:
         self.feed = build_feed(self.dataset, recipe, recipe.augmentation, device)
         self.course = Course(self.feed, self._targets(), recipe, recipe.augmentation)
         watched = recipe.keep == "best" or any(spec.watch for spec in specs)
-        self.stacked = isinstance(recipe.network, Mlp) and not (recipe.privacy or watched)
-        # Tokens and Poisson batches vary in shape, and a user's network may wait on the host.
-        self.capturable = not (isinstance(recipe.network, Transformer | Custom) or recipe.privacy)
+        self.stacked = can_stack(recipe) and not watched
+        self.capturable = can_capture(recipe)
 
     def train(self, title: str) -> None:
         """Train the models, and store each group as soon as it is finished."""
@@ -55,7 +54,10 @@ class Shard:
             if self.device.type == "cpu":
                 network = self._pupil(self.specs[0]).network
                 size = max(1, CPU_STACK_WEIGHTS // sum(p.numel() for p in network.parameters()))
-        return [self.specs[i : i + size] for i in range(0, len(self.specs), size)]
+        alike = defaultdict(list)
+        for spec in self.specs:
+            alike[len(training_rows(self.store, self.split, spec))].append(spec)
+        return [same[i : i + size] for same in alike.values() for i in range(0, len(same), size)]
 
     def _train_together(self, groups: list[list[ModelSpec]], progress: Progress) -> None:
         started = time.perf_counter()

@@ -8,6 +8,7 @@ import pandas as pd
 from miaudit.attacks.stage import run_attacks
 from miaudit.data.stage import load, split
 from miaudit.evaluation.stage import evaluate
+from miaudit.extraction.stage import extract
 from miaudit.models.stage import train_models
 from miaudit.pipeline.jobs import Job
 from miaudit.pipeline.plan import Plan
@@ -28,6 +29,7 @@ def run_job(plan: Plan, job: Job) -> None:
         "load": lambda specs: load(store, specs[0], config.data_dir),
         "split": lambda specs: split(store, specs[0]),
         "train": lambda specs: train_models(store, specs, config.device),
+        "extract": lambda specs: extract(store, specs, config.device),
         "score": lambda specs: score_models(store, specs, config.device),
         "attack": lambda specs: run_attacks(store, specs, config.device),
         "evaluate": lambda specs: evaluate(store, specs),

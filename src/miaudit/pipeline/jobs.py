@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from miaudit.attacks.registry import attack_class
+from miaudit.config.queries import HopSkipJump
 from miaudit.pipeline.graph import Graph
 from miaudit.specs import (
     AttackSpec,
@@ -16,6 +17,7 @@ from miaudit.specs import (
     ScoreSpec,
     Spec,
     SplitSpec,
+    SurrogateSpec,
 )
 from miaudit.store.entries import Store
 from miaudit.store.keys import make_key
@@ -24,6 +26,7 @@ STAGES: dict[type[Spec], str] = {
     DataSpec: "load",
     SplitSpec: "split",
     ModelSpec: "train",
+    SurrogateSpec: "extract",
     ScoreSpec: "score",
     AttackSpec: "attack",
     EvaluationSpec: "evaluate",
@@ -52,10 +55,12 @@ def pack(graph: Graph, audiences: dict[str, frozenset[str]]) -> dict[str, Job]:
     """
     jobs: dict[str, Job] = {}
     for kind, stage in STAGES.items():
-        specs = [spec for spec in graph.specs.values() if isinstance(spec, kind)]
+        specs = [spec for spec in graph.specs.values() if type(spec) is kind]
         groups = defaultdict(list)
         for spec in sorted(specs, key=_order):
-            groups[_family(spec, graph, jobs), audiences[spec.key]].append(spec)
+            # Two jobs on one query log would ask the target the same things.
+            audience = None if kind is SurrogateSpec else audiences[spec.key]
+            groups[_family(spec, graph, jobs), audience].append(spec)
         for group in groups.values():
             for part in _parts(group):
                 keys = [spec.key for spec in part]
@@ -76,8 +81,12 @@ def _order(spec: Spec) -> tuple[int, int]:
 def _family(spec: Spec, graph: Graph, jobs: dict[str, Job]) -> Hashable:
     """What the specs of one job have in common."""
     match spec:
+        case SurrogateSpec():
+            return spec.log
         case ModelSpec():
             return spec.split, spec.recipe, spec.teacher, spec.watch
+        case ScoreSpec(query=HopSkipJump()):
+            return spec.key
         case ScoreSpec(crafted_on=()):
             return jobs[spec.model]
         case ScoreSpec():
@@ -91,7 +100,7 @@ def _family(spec: Spec, graph: Graph, jobs: dict[str, Job]) -> Hashable:
 
 def _parts(group: list[Spec]) -> Iterator[list[Spec]]:
     size = len(group)
-    if isinstance(group[0], ModelSpec):
+    if type(group[0]) is ModelSpec:
         size = group[0].recipe.shard_size
     elif isinstance(group[0], AttackSpec):
         size = MOST_ATTACKS_A_JOB

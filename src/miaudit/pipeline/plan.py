@@ -52,15 +52,16 @@ class Plan:
         config, graph = self.config, self.graph
         data_key = cache(lambda name: graph.add(plan_data(config, name), [], name).key)
         recipe_key = cache(lambda recipe: make_key(recipe_contents(recipe)))
-        results = defaultdict(list)
+        results: dict[str, list[Result]] = defaultdict(list)
         for name in config.selected:
             study = config.studies[name]
             for seed in config.seeds:
                 planner = StudyPlanner(graph, study, seed, data_key, recipe_key)
                 for attack in dict.fromkeys(study.attacks):
-                    result = planner.result(attack, config.all_fprs)
-                    columns = {"study": name} | result.columns
-                    results[name].append(result.model_copy(update={"columns": columns}))
+                    results[name] += (
+                        result.model_copy(update={"columns": {"study": name} | result.columns})
+                        for result in planner.results(attack, config.all_fprs)
+                    )
         return results
 
     def _filled(self, views: Mapping[str, AnyView]) -> dict[str, AnyView]:

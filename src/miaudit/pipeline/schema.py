@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
-from miaudit.attacks.base import Allowance, Attack, Needs
+from miaudit.attacks.base import Allowance, BaseAttack, Needs
 from miaudit.attacks.registry import ATTACKS, attack_class
 from miaudit.config.base import Name, Settings, describe
 from miaudit.config.data import Modality, SplitSettings, UserData
 from miaudit.config.recipe import Recipe, accepted_data, network_name
 from miaudit.config.views import FigureView, TableView, metric_names
 from miaudit.data.catalog import CATALOG
-from miaudit.errors import unknown
+from miaudit.errors import AuditError, unknown
 
 VARIANT = "--"
 """Joins a study's name to the values of its `vary`."""
@@ -75,12 +75,16 @@ class Study(Settings):
         """The attacker's."""
         return self.attacker_recipe or self.recipe
 
-    def attack(self, name: str) -> Attack:
+    def attack(self, name: str) -> BaseAttack:
         return attack_class(name).model_validate(self.settings.get(name, {}))
 
-    def needs(self, name: str) -> Needs:
+    @property
+    def allowance(self) -> Allowance:
         views = self.views or (AUGMENTED_VIEWS if self.own_recipe.augmentation else 1)
-        return self.attack(name).needs(Allowance(views, self.references, self.online_references))
+        return Allowance(views, self.references, self.online_references)
+
+    def needs(self, name: str) -> Needs:
+        return self.attack(name).needs(self.allowance)
 
     @model_validator(mode="after")
     def _check_attacks(self) -> Self:
@@ -91,6 +95,8 @@ class Study(Settings):
                 needs = self.needs(name)
             except ValidationError as error:
                 raise ValueError(f"settings.{name}: {describe(error)}") from None
+            except AuditError as error:
+                raise ValueError(f"{name}: {error}") from None
             if needs.references > MAX_REFERENCES:
                 raise ValueError(f"{name}: the limit is {MAX_REFERENCES:,} references")
             if needs.source == "online" and (needs.references % 2 or needs.references < 4):
@@ -98,6 +104,9 @@ class Study(Settings):
                     f"{name} trains references in pairs and needs at least 4, "
                     f"so {needs.references} will not do"
                 )
+        for name in self.attacks:
+            if objection := self.attack(name).objection(self.recipe, self.split):
+                raise ValueError(f"{name} does not apply: {objection}")
         if (self.views or 1) > 1 and not self.own_recipe.augmentation:
             raise ValueError("several views need a recipe with augmentation")
         return self

@@ -5,14 +5,27 @@ from functools import cache, lru_cache
 
 import numpy as np
 import torch
+from torch import nn
 
-from miaudit.arrays import Floats, Mask
-from miaudit.config.queries import Crafted, GradientNorm, Logits, Sensitivity
+from miaudit.arrays import Floats, Ints, Mask
+from miaudit.config.queries import (
+    Crafted,
+    GradientNorm,
+    HopSkipJump,
+    Influence,
+    Label,
+    Linearised,
+    Logits,
+    Sensitivity,
+    Stationarity,
+    Walks,
+)
 from miaudit.data.splits import load_split
 from miaudit.errors import AuditError
 from miaudit.models.build import build_feed
-from miaudit.models.feed import ImageFeed
+from miaudit.models.feed import Feed, ImageFeed
 from miaudit.models.saved import load_array, load_model
+from miaudit.seeds import generator
 from miaudit.signals.table import FILE, ScoreTable, write_table
 from miaudit.signals.views import logits, view_picks
 from miaudit.specs import ScoreSpec
@@ -32,29 +45,75 @@ class Examiner:
         )
 
     def score(self, spec: ScoreSpec) -> None:
-        model, rows = self._model(spec.model), self._split.pools[spec.pool]
+        model = self._model(spec.model)
         feed = self._feed(model.recipe, spec.augmentation)
         started = time.perf_counter()
+        if isinstance(spec.query, Label | Walks | HopSkipJump | Linearised):
+            table, queries = self._ask_labels(spec, spec.query, model.network, feed)
+        else:
+            rows = self._split.pools[spec.pool][: spec.limit]
+            values, asked = self._ask(spec, rows, model.network, feed)
+            table, queries = self._table(spec, rows, values), asked * len(rows)
+        self._save(spec, table, queries, time.perf_counter() - started)
+
+    def _ask(
+        self, spec: ScoreSpec, rows: Ints, network: nn.Module, feed: Feed
+    ) -> tuple[Floats, int]:
+        """The answers, and how many queries each record took."""
+        labels = self._dataset.labels
         match query := spec.query:
             case Logits():
-                values = logits(model.network, feed, view_picks(spec, rows, query.views), len(rows))
-                asked = query.views
+                picks = view_picks(spec, rows, query.views)
+                return logits(network, feed, picks, len(rows)), query.views
             case GradientNorm():
                 from miaudit.signals.gradients import gradient_norms
 
-                picks = view_picks(spec, rows, query.views)
-                norms = gradient_norms(model.network, feed, picks, self._dataset.labels)
-                values, asked = norms.reshape(len(rows), -1, 1), query.views
+                norms = gradient_norms(network, feed, view_picks(spec, rows, query.views), labels)
+                return norms.reshape(len(rows), -1, 1), query.views
             case Sensitivity():
                 from miaudit.signals.sensitivity import sensitivities
 
-                values = sensitivities(model.network, feed, rows, query, spec.view_seed)[:, None]
-                asked = query.directions  # the record itself is counted with its logits
-            case _:
-                trajectory = load_array(self._store, spec.model, query.kind)
-                assert trajectory is not None
-                values, asked = trajectory[:, :, None], 0
-        self._save(spec, values, asked, time.perf_counter() - started)
+                # The record itself is counted with its logits.
+                values = sensitivities(network, feed, rows, query, spec.view_seed)
+                return values[:, None], query.directions
+            case Stationarity():
+                from miaudit.signals.stationarity import coefficients
+
+                return coefficients(network, feed, rows, labels, query)[:, None, None], 0
+            case Influence():
+                from miaudit.extraction.influence import stored_influence
+
+                assert spec.prior is not None
+                prior = load_model(self._store, spec.prior, feed.device).network
+                values = stored_influence(
+                    self._store, spec.model, prior, feed, self._dataset, rows, query
+                )
+                return values[:, None, None], 0
+        trajectory = load_array(self._store, spec.model, query.kind)
+        assert trajectory is not None
+        return trajectory[:, :, None], 0
+
+    def _ask_labels(
+        self,
+        spec: ScoreSpec,
+        query: Label | Walks | HopSkipJump | Linearised,
+        network: nn.Module,
+        feed: Feed,
+    ) -> tuple[ScoreTable, int]:
+        from miaudit.extraction.distance.measure import measure
+        from miaudit.extraction.domain import Domain
+        from miaudit.extraction.flat import FlatModel
+
+        domain, model, seed = Domain.of(self._dataset), FlatModel(network, feed), spec.view_seed
+        if spec.pool == "random":
+            records = domain.sample(spec.limit or 1, generator("random inputs", seed))
+            values, labels, queries = measure(model, records, None, domain, query, seed)
+            no_rows = np.full(len(labels), -1)
+            return ScoreTable(no_rows, labels, None, values[:, None, None], query.kind), queries
+        rows = self._split.pools[spec.pool][: spec.limit]
+        records, labels = self._dataset.flat(rows), self._dataset.labels[rows]
+        values, _, queries = measure(model, records, labels, domain, query, seed)
+        return self._table(spec, rows, values[:, None, None]), queries
 
     def score_crafted(self, specs: list[ScoreSpec]) -> None:
         """`specs` differ only in their model, so their queries are crafted once."""
@@ -77,23 +136,26 @@ class Examiner:
         )
         seconds = (time.perf_counter() - started) / len(specs)
         for spec, own in zip(specs, margins, strict=True):
-            self._save(spec, own.reshape(len(rows), -1, 1), settings.queries, seconds)
+            table = self._table(spec, rows, own.reshape(len(rows), -1, 1))
+            self._save(spec, table, settings.queries * len(rows), seconds)
 
     def _trained_on(self, model: str) -> Mask | None:
         """For each row of the data; None for a target, whose entry does not say."""
         rows = load_array(self._store, model, "rows")
         return None if rows is None else np.isin(np.arange(len(self._dataset.labels)), rows)
 
-    def _save(self, spec: ScoreSpec, values: Floats, asked_a_record: int, seconds: float) -> None:
-        if not np.isfinite(values).all():
+    def _table(self, spec: ScoreSpec, rows: Ints, values: Floats) -> ScoreTable:
+        trained_on = self._trained_on(spec.model)
+        member = None if trained_on is None else trained_on[rows]
+        return ScoreTable(rows, self._dataset.labels[rows], member, values, spec.query.kind)
+
+    def _save(self, spec: ScoreSpec, table: ScoreTable, queries: int, seconds: float) -> None:
+        if not np.isfinite(table.values).all():
             raise AuditError(
                 f"The model {self._store.folder('models', spec.model)} gives answers that are not "
                 "finite. Its training was unstable: lower the recipe's learning_rate."
             )
-        rows, trained_on = self._split.pools[spec.pool], self._trained_on(spec.model)
-        member = None if trained_on is None else trained_on[rows]
-        table = ScoreTable(rows, self._dataset.labels[rows], member, values, spec.query.kind)
         with self._store.create("scores", spec.key) as entry:
             write_table(entry.folder / FILE, table)
-            queries = asked_a_record * len(rows)
             entry.facts |= {"asked": spec.model, "queries": queries, "seconds": seconds}
+            entry.facts["records"] = len(table.records)

@@ -1,7 +1,8 @@
 """The score table: one model's answers on some records, in Parquet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -62,5 +63,13 @@ def read_table(path: Path) -> ScoreTable:
     )
 
 
-def load_table(store: Store, key: str) -> ScoreTable:
-    return read_table(store.file("scores", key, FILE))
+def load_table(store: Store, *keys: str) -> ScoreTable:
+    """One model's tables, end to end."""
+    first, *rest = tables = [read_table(store.file("scores", key, FILE)) for key in keys]
+    if not rest:
+        return first
+    arrays = ("records", "labels", "values", *(() if first.member is None else ("member",)))
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(t, name) for t in tables]) for name in arrays
+    }
+    return replace(first, **joined)

@@ -12,7 +12,9 @@ from typing import Any, Literal
 from miaudit.errors import AuditError
 from miaudit.store.files import checksum, scratch_beside
 
-Shelf = Literal["data", "splits", "membership", "models", "scores", "attacks", "evaluations"]
+Shelf = Literal[
+    "data", "splits", "membership", "models", "queries", "scores", "attacks", "evaluations"
+]
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -61,9 +63,13 @@ class Store:
         expected = self._whole_manifest(shelf, key)["files"][name]["sha256"]
         path = self.folder(shelf, key) / name
         if checksum(path) != expected:
-            (path.parent / MANIFEST).unlink(missing_ok=True)
+            self.discard(shelf, key)
             raise AuditError(f"{path} is corrupt. Run again, and it will be made anew.")
         return path
+
+    def discard(self, shelf: Shelf, key: str) -> None:
+        """Have the next run make the entry again. Its files stay until then."""
+        (self.folder(shelf, key) / MANIFEST).unlink(missing_ok=True)
 
     @contextmanager
     def create(self, shelf: Shelf, key: str) -> Iterator[Draft]:

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from miaudit.arrays import Floats
+from miaudit.arrays import Floats, Mask
 from miaudit.attacks.base import Scorer
 from miaudit.attacks.evidence import Rehearsal, Trial
 from miaudit.attacks.scorers.encoder import TokenEncoder
@@ -27,9 +27,17 @@ def learn_scorer(
     describe: Callable[[Trial], Floats], rehearsal: Rehearsal, settings: ScorerSettings
 ) -> Scorer:
     """`describe` gives (records, tokens) or (records, tokens, features)."""
+    classify = learn_classifier(describe(rehearsal.trial), rehearsal.member, settings, rehearsal)
+    return lambda trial: classify(describe(trial))
+
+
+def learn_classifier(
+    features: Floats, is_member: Mask, settings: ScorerSettings, rehearsal: Rehearsal
+) -> Callable[[Floats], Floats]:
+    """Gives the log-odds of membership. The rehearsal lends its seed and its device."""
     device = choose_device(rehearsal.device)
-    examples = np.atleast_3d(describe(rehearsal.trial)).astype(np.float32)
-    member = torch.tensor(rehearsal.member[:, None], dtype=torch.float32, device=device)
+    examples = np.atleast_3d(features).astype(np.float32)
+    member = torch.tensor(is_member[:, None], dtype=torch.float32, device=device)
     torch.manual_seed(rehearsal.seed)
     # Zero biases put each ReLU's kink at 0, where members' tiny losses have to be told apart.
     network = xavier(_build(settings, *examples.shape[1:]))
@@ -46,17 +54,17 @@ def learn_scorer(
     network.double().eval()
 
     @torch.no_grad()
-    def score(trial: Trial) -> Floats:
-        inputs = torch.tensor(np.atleast_3d(describe(trial)), dtype=torch.float64, device=device)
+    def classify(features: Floats) -> Floats:
+        inputs = torch.tensor(np.atleast_3d(features), dtype=torch.float64, device=device)
         return (
             torch.cat([network(part) for part in inputs.split(RECORDS_AT_ONCE)])[:, 0].cpu().numpy()
         )
 
-    return score
+    return classify
 
 
 def _build(settings: ScorerSettings, tokens: int, features: int) -> nn.Module:
     if settings.kind == "transformer":
         return TokenEncoder(tokens, features, settings)
     dropouts = [settings.dropout] * (len(settings.hidden) - 1) + [0.0]
-    return mlp([tokens * features, *settings.hidden, 1], dropouts)
+    return mlp([tokens * features, *settings.hidden, 1], dropouts, settings.activation)

@@ -14,6 +14,8 @@ class ScorerSettings(Training):
     """An MLP, or an encoder that takes each input as a token."""
     hidden: tuple[PositiveInt, ...] = Field((512, 256, 128), min_length=1)
     """An MLP's hidden widths."""
+    activation: Literal["relu", "tanh", "silu"] = "relu"
+    """An MLP's activation."""
     dropout: Dropout = 0.2
     """In an MLP, after each hidden layer but the last."""
     layers: PositiveInt = 3

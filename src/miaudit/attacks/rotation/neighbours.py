@@ -1,0 +1,64 @@
+"""What a model's logits at the other records fail to predict about its logits at each one.
+
+Training leaves a local bump at each member, which a smooth fit to the rest cannot see.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import lapack
+
+from miaudit.arrays import Array, Floats, Ints
+
+BLOCK = 5_120  # the inverse is cubic, so more records are cut into blocks of neighbours
+RIDGE = 1e-3
+
+
+def residuals(inputs: Array, logits: Floats) -> tuple[Floats, Floats]:
+    """For logits (models, records, classes): leave-one-out residuals under a Gaussian kernel.
+
+    Also the log of the diagonal of K⁻¹, which says how well each record can be predicted.
+    """
+    found, closeness = np.empty_like(logits), np.empty(len(inputs))
+    for rows in _blocks(inputs, np.arange(len(inputs))):
+        inverse = _inverse_kernel(inputs[rows].astype(float))
+        diagonal = inverse.diagonal()
+        columns = logits[:, rows].transpose(1, 0, 2)
+        solved = inverse @ columns.reshape(len(rows), -1) / diagonal[:, None]
+        found[:, rows] = solved.reshape(columns.shape).transpose(1, 0, 2)
+        closeness[rows] = np.log(diagonal)
+    return found, closeness
+
+
+def _inverse_kernel(points: Floats) -> Floats:
+    points -= points.mean(axis=0)
+    kernel = points @ points.T
+    lengths = kernel.diagonal().copy()
+    kernel *= 2
+    kernel -= lengths
+    kernel -= lengths[:, None]
+    kernel /= -np.median(kernel[::7, ::5]) or 1.0
+    np.exp(kernel, out=kernel)
+    kernel[np.diag_indices_from(kernel)] += RIDGE
+    factor, _ = lapack.dpotrf(kernel.T, overwrite_a=True, clean=True)
+    upper, _ = lapack.dpotri(factor, overwrite_c=True)
+    return upper + np.triu(upper, 1).T
+
+
+def _blocks(inputs: Array, rows: Ints) -> Iterator[Ints]:
+    """Cut across the main axis, again and again, into blocks of nearly equal size."""
+    blocks = -(-len(rows) // BLOCK)
+    if blocks == 1:
+        yield rows
+        return
+    sample = inputs[rows[:: 1 + len(rows) // 1_000]].astype(np.float32)
+    sample -= sample.mean(axis=0)
+    axis = sample[0] + sample[-1] / 2
+    for _ in range(10):
+        axis = sample.T @ (sample @ axis)
+        axis /= np.linalg.norm(axis) or 1.0
+    parts = np.array_split(rows, blocks)
+    order = rows[np.argsort(np.concatenate([inputs[part] @ axis for part in parts]), kind="stable")]
+    cut = len(rows) * (blocks // 2) // blocks
+    yield from _blocks(inputs, order[:cut])
+    yield from _blocks(inputs, order[cut:])

@@ -1,0 +1,56 @@
+"""The settings and the scorer that both rotation attacks use."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from miaudit.arrays import Floats, Mask
+from miaudit.attacks.base import ReferenceAttack
+from miaudit.attacks.evidence import Rehearsal, Trial
+from miaudit.attacks.rotation.panel import Panel
+from miaudit.attacks.scorers.settings import ScorerSettings
+from miaudit.config.recipe import Dropout
+
+MOST_SHADOWS = 16
+FEWEST_STEPS, MOST_STEPS = 1_000, 6_000
+
+
+class RotationScorer(ScorerSettings):
+    hidden: tuple[PositiveInt, ...] = Field((128, 64), min_length=1)
+    activation: Literal["relu", "tanh", "silu"] = "silu"
+    dropout: Dropout = 0.0
+    epochs: PositiveInt = 10
+    """More for few examples and fewer for many, so that it takes 1,000 to 6,000 steps."""
+    batch_size: PositiveInt = 512
+    optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
+    learning_rate: PositiveFloat = 3e-3
+    weight_decay: float = Field(0.1, ge=0)
+    schedule: Literal["cosine", "constant", "steps"] = "cosine"
+
+
+class Rotation(ReferenceAttack):
+    trains_a_network = True
+
+    neighbours: bool = True
+    """Compare the logits at each record with those nearby. Text has no such features."""
+    scorer: RotationScorer = RotationScorer()
+    """The scorer."""
+
+    def panel(self, trial: Trial) -> Panel:
+        return Panel([trial.model, *trial.references], trial.inputs if self.neighbours else None)
+
+    def learn(
+        self, turns: Iterable[tuple[Floats, Mask]], rehearsal: Rehearsal
+    ) -> Callable[[Floats], Floats]:
+        """From each shadow's features and members, to a function that scores features."""
+        from miaudit.attacks.scorers.learn import learn_classifier
+
+        features, member = (np.concatenate(part) for part in zip(*turns, strict=True))
+        centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-6
+        steps = -(-len(features) // self.scorer.batch_size)
+        epochs = max(min(self.scorer.epochs, MOST_STEPS // steps), -(-FEWEST_STEPS // steps))
+        settings = self.scorer.model_copy(update={"epochs": epochs})
+        classify = learn_classifier((features - centre) / spread, member, settings, rehearsal)
+        return lambda features: classify((features - centre) / spread)

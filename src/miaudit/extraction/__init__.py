@@ -1,0 +1,1 @@
+"""Label-only access: the oracle, model extraction, and distances to the boundary."""

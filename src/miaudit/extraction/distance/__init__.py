@@ -1,0 +1,1 @@
+"""Ways to measure how far a record lies from a decision boundary."""

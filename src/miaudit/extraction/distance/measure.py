@@ -1,0 +1,46 @@
+"""Label-only queries about records: their labels, and their distances to the boundary."""
+
+import numpy as np
+
+from miaudit.arrays import Floats, Ints
+from miaudit.config.queries import HopSkipJump, Label, Linearised, Walks
+from miaudit.extraction.distance.gradient import nearest_boundary
+from miaudit.extraction.distance.walks import walk_lengths
+from miaudit.extraction.domain import Domain
+from miaudit.extraction.flat import FlatModel
+from miaudit.extraction.oracle import LabelOracle
+from miaudit.seeds import generator
+
+
+def measure(
+    model: FlatModel,
+    records: Floats,
+    labels: Ints | None,
+    domain: Domain,
+    query: Label | Walks | HopSkipJump | Linearised,
+    seed: int,
+) -> tuple[Floats, Ints, int]:
+    """A value and a label for each record, and the queries that it took.
+
+    A record that the model misclassifies is at distance 0. Without `labels` none is.
+    """
+    oracle = LabelOracle(model.labels, None if isinstance(query, HopSkipJump) else domain)
+    predicted = oracle(records)
+    labels = predicted if labels is None else labels
+    if isinstance(query, Label):
+        return predicted.astype(np.float32), labels, oracle.queries
+    distances, right = np.zeros(len(records), np.float32), predicted == labels
+    own, goals = (records[right], labels[right]), (records, predicted)
+    if not right.any():
+        pass
+    elif isinstance(query, Linearised):
+        distances[right], _ = nearest_boundary(model, *own, domain, query)
+    elif isinstance(query, Walks):
+        distances[right] = walk_lengths(
+            oracle, *own, goals, domain, query, generator("walks", seed)
+        )
+    else:
+        from miaudit.extraction.distance.hopskipjump import hop_skip_jump
+
+        distances[right] = hop_skip_jump(oracle, *own, goals, domain, query, seed)
+    return distances, labels, oracle.queries

@@ -1,0 +1,77 @@
+"""A distance from labels alone, for targets that accept only valid values."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from miaudit.arrays import Floats, Ints
+from miaudit.config.queries import Walks
+from miaudit.extraction.domain import Domain
+from miaudit.progress import Progress
+
+NUMBERS_AT_ONCE = 2**20
+
+
+def walk_lengths(
+    ask: Callable[[Floats], Ints],
+    records: Floats,
+    labels: Ints,
+    goals: tuple[Floats, Ints],
+    domain: Domain,
+    settings: Walks,
+    rng: np.random.Generator,
+) -> Floats:
+    """Walk from each record toward `goals` that have another label, until the label changes.
+
+    Numbers move evenly. Bits and categories switch one after another, in random order.
+    """
+    places, their_labels = goals
+    lengths = np.empty((len(records), settings.walks))
+    progress, size = Progress("Walking", len(records)), 1 + NUMBERS_AT_ONCE // domain.width
+    for label in np.unique(labels):
+        own, foreign = np.flatnonzero(labels == label), np.flatnonzero(their_labels != label)
+        if not len(foreign):  # the model gives one label to everything
+            lengths[own] = np.linalg.norm(domain.high - domain.low)
+            continue
+        starts = own.repeat(settings.walks)
+        walked = [
+            _walk(
+                ask,
+                records[part],
+                label,
+                places[rng.choice(foreign, len(part))],
+                domain,
+                settings,
+                rng,
+            )
+            for part in np.split(starts, range(size, len(starts), size))
+        ]
+        lengths[own] = np.concatenate(walked).reshape(len(own), -1)
+        progress.advance(len(own))
+    return lengths.mean(axis=1)
+
+
+def _walk(
+    ask: Callable[[Floats], Ints],
+    start: Floats,
+    label: int,
+    end: Floats,
+    domain: Domain,
+    settings: Walks,
+    rng: np.random.Generator,
+) -> Floats:
+    switch = rng.random((len(start), domain.variable[-1] + 1), np.float32)[:, domain.variable]
+    whole_way = end - start
+
+    def at(share: Floats) -> Floats:
+        point = start + whole_way * (switch < share)
+        if domain.numeric.any():
+            point = np.where(domain.numeric, domain.snap(start + share * whole_way), point)
+        return point
+
+    near, far = np.zeros((len(start), 1), np.float32), np.ones((len(start), 1), np.float32)
+    for _ in range(settings.bisections):
+        middle = (near + far) / 2
+        across = (ask(at(middle)) != label)[:, None]
+        near, far = np.where(across, near, middle), np.where(across, middle, far)
+    return np.linalg.norm(at(far) - start, axis=1)

@@ -1,0 +1,12 @@
+rule extract:
+    """Query a model for labels, and train a surrogate at each budget."""
+    input:
+        earlier_receipts,
+    output:
+        "results/receipts/extract/{job}.json",
+    log:
+        "results/logs/extract/{job}.log",
+    params:
+        order=job_order,
+    shell:
+        RUN
