@@ -16,7 +16,7 @@ recipes:
     shard_size: 16 # models a job
   # LoMime's: one hidden layer, 200 epochs of AdamW.
   lomime:
-    network: {kind: mlp, hidden: [128], activation: tanh, dropout: 0}
+    network: {kind: mlp, hidden: [128], activation: tanh, dropout: 0, initial: pytorch}
     optimizer: adamw
     learning_rate: 0.001
     weight_decay: 1.0e-7

@@ -34,31 +34,47 @@ def trial(model: ScoreTable, references: list[ScoreTable], records: Ints, blind:
     return Trial(outputs(model, records, blind), [outputs(each, records) for each in references])
 
 
-def measure(folder: Path) -> pd.DataFrame:
-    """Means over the targets."""
-    targets, references, online, (shadow,) = (
-        [read_table(path) for path in sorted(folder.glob(f"{pattern}.parquet"))]
-        for pattern in ("targets/*", "offline/reference*", "online/*", "offline/shadow")
-    )
-    candidates = targets[0].records
-    seen = np.concatenate([candidates, *(each.records[each.member] for each in references)])
-    shadow_pool = np.setdiff1d(shadow.records, seen)
-    practice = trial(shadow, references, shadow_pool, blind=False)
-    practice = replace(practice, population=trial(shadow, references, candidates, blind=False))
-    cases = [(name, references) for name in ("loss", "watson", "rmia", "lira_offline", "rapid")]
-    rows = []
-    for name, own in [*cases, ("lira_online", online[:4]), ("lira_online", online)]:
-        scorer = attack_class(name)().fit(Rehearsal(practice, seed=0))
-        for target in targets:
-            attacked = trial(target, own, candidates, blind=True)
+class Tables:
+    def __init__(self, folder: Path) -> None:
+        self.targets, self.references, self.online, (self.shadow,) = (
+            [read_table(path) for path in sorted(folder.glob(f"{pattern}.parquet"))]
+            for pattern in ("targets/*", "offline/reference*", "online/*", "offline/shadow")
+        )
+        self.candidates = self.targets[0].records
+
+    def setting(self, name: str, online: int) -> tuple[Trial, list[ScoreTable]]:
+        """The attack's rehearsal, and the references that it sets beside a target."""
+        shadow, references, candidates = self.shadow, self.references, self.candidates
+        if online:
+            # No model is spare, and the figures here need no threshold.
+            own = self.online[:online]
+            return trial(own[0], own, candidates, blind=False), own
+        if name == "rotation_offline":
+            return trial(shadow, references, shadow.records, blind=False), [*references, shadow]
+        seen = np.concatenate([candidates, *(each.records[each.member] for each in references)])
+        practice = trial(shadow, references, np.setdiff1d(shadow.records, seen), blind=False)
+        population = trial(shadow, references, candidates, blind=False)
+        return replace(practice, population=population), references
+
+    def attack(self, name: str, online: int = 0) -> pd.Series:
+        """Means over the targets. `online` is the number of online references."""
+        practice, references = self.setting(name, online)
+        scorer, rows = attack_class(name)().fit(Rehearsal(practice, seed=0)), []
+        for target in self.targets:
+            attacked = trial(target, references, self.candidates, blind=True)
             # The targets answered only on the candidates, so those are RMIA's population too.
             scores = scorer(replace(attacked, population=attacked))
-            member = outputs(target, candidates).member
+            member = outputs(target, self.candidates).member
             roc = Roc.of(member, scores)
-            rows.append([name, len(own), roc.tpr_at(0.001), roc.tpr_at(0.01), auc(member, scores)])
-    columns = ["attack", "references", "tpr_at_fpr_0.001", "tpr_at_fpr_0.01", "auc"]
-    return pd.DataFrame(rows, columns=columns).groupby(columns[:2], sort=False).mean()
+            rows.append([roc.tpr_at(0.001), roc.tpr_at(0.01), auc(member, scores)])
+        return pd.DataFrame(rows, columns=["tpr_at_fpr_0.001", "tpr_at_fpr_0.01", "auc"]).mean()
 
+
+CASES = [
+    *((name, 0) for name in ("loss", "watson", "rmia", "lira_offline", "rapid", "rotation_offline")),
+    *((name, count) for name in ("lira_online", "rotation_online") for count in (4, 8)),
+]
 
 if __name__ == "__main__":
-    print(measure(Path(sys.argv[1])).round(4).to_string())
+    tables = Tables(Path(sys.argv[1]))
+    print(pd.DataFrame({case: tables.attack(*case) for case in CASES}).T.round(4).to_string())

@@ -13,11 +13,11 @@ Share = Annotated[float, Field(gt=0, le=1)]
 class RoundTraining(Training):
     """How the surrogate trains in each round, starting from the last round's weights."""
 
-    epochs: PositiveInt = 15
+    epochs: PositiveInt = 25
     batch_size: PositiveInt = 256
     optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
-    learning_rate: PositiveFloat = 0.01
-    weight_decay: float = Field(0.0, ge=0)
+    learning_rate: PositiveFloat = 0.003
+    weight_decay: float = Field(0.4, ge=0)
 
 
 class Extraction(Settings):

@@ -66,11 +66,11 @@ class Label(Settings):
 
 
 class Walks(Settings):
-    """How far a record moves toward others before its label changes. Asks valid values only."""
+    """How far a record moves toward noise before its label changes. Asks valid values only."""
 
     kind: Literal["walks"] = "walks"
     walks: PositiveInt = 30
-    """Walks a record, whose lengths are averaged."""
+    """Walks a record. The shortest count most."""
     bisections: PositiveInt = 9
     """Queries a walk."""
 
@@ -107,7 +107,7 @@ class Stationarity(Settings):
     """Each record's coefficient when the weights are regressed on all the records' gradients."""
 
     kind: Literal["stationarity"] = "stationarity"
-    ridge: PositiveFloat = 0.01
+    ridge: PositiveFloat = 0.03
     """The L2 penalty, as a share of a gradient's squared norm."""
 
 

@@ -21,6 +21,8 @@ class Mlp(Settings):
     """The hidden layers' activation."""
     dropout: Dropout = 0.1
     """Dropout after each hidden layer."""
+    initial: Literal["xavier", "pytorch"] = "xavier"
+    """The first weights: Xavier-normal with zero biases, or PyTorch's default."""
 
 
 class SmallCnn(Settings):

@@ -25,7 +25,8 @@ def build_network(recipe: Recipe, shape: tuple[int, ...], classes: int, seed: in
 
             widths = [math.prod(shape), *settings.hidden, classes]
             dropouts = [settings.dropout] * len(settings.hidden)
-            network = xavier(mlp(widths, dropouts, settings.activation))
+            network = mlp(widths, dropouts, settings.activation)
+            network = xavier(network) if settings.initial == "xavier" else network
         case SmallCnn():
             from miaudit.models.networks.cnn import small_cnn
 

@@ -11,7 +11,7 @@ from miaudit.config.queries import Logits
 from miaudit.errors import AuditError
 from miaudit.seeds import generator
 
-NONMEMBERS_A_MEMBER = 3
+NONMEMBERS_A_MEMBER = 6
 
 
 class RotationOffline(Rotation):

@@ -23,18 +23,17 @@ class RotationOnline(Rotation):
     def fit(self, rehearsal: Rehearsal) -> Scorer:
         trained_on, panel = rehearsal.trial.trained_on, self.panel(rehearsal.trial)
         size = _block_size(trained_on)
-        shadows = range(min(len(trained_on), max(MOST_SHADOWS, size)))
+        blocks = np.arange(len(trained_on)) // size
+        # A shadow's own block would give its members away, so it is not among its references.
         turns = (
-            (_describe(panel, 1 + i, trained_on, i // size, size), trained_on[i]) for i in shadows
+            (_describe(panel, 1 + i, trained_on, blocks != blocks[i]), trained_on[i])
+            for i in range(min(len(trained_on), MOST_SHADOWS))
         )
         classify = self.learn(turns, rehearsal)
 
         def score(attacked: Trial) -> Floats:
             own = panel if attacked is rehearsal.trial else self.panel(attacked)
-            # As in training, a block is left out; each in turn, so that every reference counts.
-            blocks = range(len(shadows) // size)
-            features = (_describe(own, 0, attacked.trained_on, block, size) for block in blocks)
-            return np.mean([classify(each) for each in features], axis=0)
+            return classify(_describe(own, 0, attacked.trained_on, np.ones(len(blocks), bool)))
 
         return score
 
@@ -52,10 +51,8 @@ def _block_size(trained_on: Mask) -> int:
     )
 
 
-def _describe(panel: Panel, model: int, trained_on: Mask, left_out: int, size: int) -> Floats:
-    """A shadow's own block would give its members away, so it is never among its references."""
-    kept = np.r_[False, np.arange(len(trained_on)) // size != left_out][:, None]
-    inside = np.array([trained_on[0], *trained_on])  # the first row is the trial's own model
+def _describe(panel: Panel, model: int, trained_on: Mask, usable: Mask) -> Floats:
     rows = np.arange(trained_on.shape[1])
-    sides = [kept & inside, kept & ~inside]
+    nobody = np.zeros(len(rows), bool)  # the panel's first model is no reference
+    sides = [np.array([nobody, *(side & usable[:, None])]) for side in (trained_on, ~trained_on)]
     return panel.describe(model, rows, np.full(len(rows), 1 / len(rows)), sides)

@@ -36,8 +36,8 @@ class Panel:
         scale = weights @ self._lengths[model, rows] + 1e-12
         margins, logits = self.margins[model, rows] / scale, self.logits[model, rows] / scale
         rivals = _rival_weights(logits * scale, hot)
-        own = _over_views(margins)
-        columns = [*own, *_along(logits, hot, rivals), np.linalg.norm(logits, axis=1)]
+        columns = [*_over_views(margins), *_among_records(margins, weights)]
+        columns += [*_along(logits, hot, rivals), np.linalg.norm(logits, axis=1)]
         if self.residuals is not None and self.closeness is not None:
             residual = self.residuals[model, rows] / scale
             columns.append(self.closeness[rows])
@@ -81,6 +81,17 @@ def _over_views(margins: Floats) -> list[Floats]:
     return [summary(margins, axis=1) for summary in (np.mean, np.std, np.min, np.max)] + [
         margins[:, 0]
     ]
+
+
+def _among_records(margins: Floats, weights: Floats) -> list[Floats]:
+    """Where each record stands in the model's own distribution of margins."""
+    means = margins.mean(axis=1)
+    order = np.argsort(means, kind="stable")
+    shares = weights[order].cumsum()
+    rank = shares[np.searchsorted(means[order], means, "right") - 1]
+    low, middle, high = means[order][np.searchsorted(shares, [0.25, 0.5, 0.75])]
+    spots = np.unique(np.linspace(0, margins.shape[1] - 1, 5).round().astype(int))
+    return [rank, *(np.sort(margins, axis=1)[:, spots].T - middle) / (high - low or 1)]
 
 
 def _rival_weights(logits: Floats, hot: Mask) -> Floats:

@@ -11,6 +11,8 @@ from miaudit.extraction.flat import FlatModel
 from miaudit.extraction.oracle import LabelOracle
 from miaudit.seeds import generator
 
+RANDOM_GOALS = 200
+
 
 def measure(
     model: FlatModel,
@@ -30,12 +32,18 @@ def measure(
     if isinstance(query, Label):
         return predicted.astype(np.float32), labels, oracle.queries
     distances, right = np.zeros(len(records), np.float32), predicted == labels
-    own, goals = (records[right], labels[right]), (records, predicted)
+    own = records[right], labels[right]
     if not right.any():
-        pass
-    elif isinstance(query, Linearised):
+        return distances, labels, oracle.queries
+    if isinstance(query, Linearised):
         distances[right], _ = nearest_boundary(model, *own, domain, query)
-    elif isinstance(query, Walks):
+        return distances, labels, oracle.queries
+    # Searches need points on the far side. Random inputs nearly always supply them.
+    noise = domain.sample(RANDOM_GOALS, generator("goals", seed))
+    goals = noise, oracle(noise)
+    if len(np.unique(goals[1])) == 1:
+        goals = np.concatenate([noise, records]), np.concatenate([goals[1], predicted])
+    if isinstance(query, Walks):
         distances[right] = walk_lengths(
             oracle, *own, goals, domain, query, generator("walks", seed)
         )

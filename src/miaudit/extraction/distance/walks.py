@@ -48,7 +48,8 @@ def walk_lengths(
         ]
         lengths[own] = np.concatenate(walked).reshape(len(own), -1)
         progress.advance(len(own))
-    return lengths.mean(axis=1)
+    # A soft minimum: long walks say more about the noise than about the nearest boundary.
+    return np.mean(lengths.clip(min=1e-9) ** -4.0, axis=1) ** -0.25
 
 
 def _walk(
