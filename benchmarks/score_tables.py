@@ -71,7 +71,10 @@ class Tables:
 
 
 CASES = [
-    *((name, 0) for name in ("loss", "watson", "rmia", "lira_offline", "rapid", "rotation_offline")),
+    *(
+        (name, 0)
+        for name in ("loss", "watson", "rmia", "lira_offline", "rapid", "rotation_offline")
+    ),
     *((name, count) for name in ("lira_online", "rotation_online") for count in (4, 8)),
 ]
 

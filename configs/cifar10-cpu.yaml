@@ -13,7 +13,9 @@ studies:
       learning_rate: 0.05
       min_accuracy: 0.7
       shard_size: 2
-    attacks: [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rapid_lira]
+    attacks:
+      [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rapid_lira,
+       rotation_offline]
     settings:
       lira_offline: {references: 16}
       rapid_lira: {references: 16}

@@ -7,7 +7,7 @@ studies:
   location:
     dataset: location
     recipe: rapid_tabular
-    attacks: [loss, watson, lira_offline, rapid, rmia, lira_online]
+    attacks: [loss, watson, lira_offline, rapid, rmia, lira_online, rotation_offline, rotation_online]
     references: 4
     online_references: 8
     paper: true

@@ -1,4 +1,5 @@
-# RAPID's studies at full size. This is for a GPU cluster: read docs/rapid.md for its cost first.
+# Both papers' studies at full size. This is for a GPU cluster: docs/rapid.md gives its cost.
+include: [lomime-defenses.yaml]
 run:
   - "cifar10_*"
   - "cifar100_*"
@@ -14,6 +15,7 @@ run:
   - queries
   - mismatch
   - shift
+  - "lomime_*"
 seeds: [0]
 
 recipes:
@@ -53,10 +55,11 @@ studies:
     paper: true
   eight:
     extends: printed
-    attacks: [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid]
+    attacks:
+      [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rotation_offline]
   online:
     extends: printed
-    attacks: [lira_online, rapid]
+    attacks: [lira_online, rapid, rotation_online]
     settings: {rapid: {source: online, references: 64}}
   text: {extends: printed, recipe: bert_base, dataset: cb, attacks: [loss, watson, rapid], references: 2}
   ablation: {extends: printed, dataset: cinic10, attacks: [rapid], settings: {lira_offline: {references: null}}}
@@ -65,7 +68,7 @@ studies:
     extends: printed
     attacks:
       [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rapid_lira,
-       lira_online, canary_online]
+       lira_online, canary_online, rotation_offline]
   cifar100_vgg16: {extends: eight, dataset: cifar100}
   cinic10_vgg16: {extends: eight, dataset: cinic10}
   svhn_vgg16: {extends: eight, dataset: svhn}
@@ -94,7 +97,7 @@ studies:
     extends: printed
     dataset: location
     recipe: rapid_tabular
-    attacks: [loss, samia, watson, lira_offline, attack_d, trajectory, rapid]
+    attacks: [loss, samia, watson, lira_offline, attack_d, trajectory, rapid, rotation_offline]
   texas: {extends: location, dataset: texas, recipe: {min_accuracy: null}}
 
   cola_bert_base: {extends: text, dataset: cola}
@@ -137,7 +140,29 @@ studies:
     split: {duplicates: drop}
     vary: {attacker_dataset: [cifar10, cinic10_imagenet]}
 
+  lomime_purchase:
+    extends: lomime_location
+    dataset: purchase
+    recipe: {batch_size: 200}
+    split: {size: 10000, attacker_size: 1000}
+    settings:
+      lomime:
+        budgets: [10000, 100000, 1000000]
+        extraction: {auxiliary: 1000, perturbation: 0.08}
+      lomime_joint:
+        budgets: [10000, 100000]
+        extraction: {auxiliary: 1000}
+  lomime_texas:
+    extends: lomime_purchase
+    dataset: texas
+    settings: {lomime: {extraction: {perturbation: 0.005}}}
+
 overrides:
+  - studies: ["lomime_*"] # as the paper runs it: HopSkipJump, and the same 300 candidates for both
+    change:
+      settings:
+        boundary: {distance: {kind: hopskipjump}}
+        lomime: {candidates: 300}
   - studies: ["cifar100_*", "cinic10_*", signals, sampling, references, mismatch]
     change: {recipe: {epochs: 150}}
   - studies: [mismatch]
@@ -151,7 +176,8 @@ tables:
     attacks: [loss]
   table2:
     studies: ["*_vgg16"]
-    attacks: &eight [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid]
+    attacks: &eight
+      [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rotation_offline]
     metrics: [tpr_at_fpr_0.001, auc, balanced_accuracy]
   table3:
     studies: [cifar10_vgg16]
@@ -172,6 +198,8 @@ tables:
   table15: {studies: ["cb_*"]}
   table16: {studies: ["cola_*"]}
   section8: {studies: [cifar10_vgg16]}
+  lomime_table1: {studies: &lomime [lomime_location, lomime_purchase, lomime_texas]}
+  lomime_table2: {studies: &all [lomime_location, lomime_location_random, lomime_purchase, lomime_texas]}
 
 figures:
   figure1: {studies: [cifar10_vgg16]}
@@ -190,3 +218,5 @@ figures:
   figure15: {studies: *further}
   figure16: {studies: [location, texas]}
   figure17: {studies: [dp--0.0, dp--0.2, dp--0.5, dp--1.0]}
+  lomime_figure1: {studies: *lomime}
+  lomime_queries: {studies: *all}

@@ -24,6 +24,7 @@ recipes:
     min_accuracy: 0
     shard_size: 4
   bert_large: {extends: bert_base}
+  lomime: {extends: tiny}
 
 studies:
   printed:
@@ -35,6 +36,7 @@ studies:
       lira_online: {references: 4}
       canary_offline: {references: 2, crafting: &few {queries: 2, steps: 2}}
       canary_online: {references: 4, crafting: *few}
+      rotation_online: {references: 4}
       rapid_lira: {<<: *two, scorer: &brief {epochs: 20, learning_rate: 0.003}}
       rapid: {scorer: *brief}
       samia: {scorer: *brief}
@@ -48,6 +50,9 @@ studies:
   queries: {vary: {views: [1, 8]}}
   mismatch: {vary: {recipe: &networks [vgg16, densenet121], attacker_recipe: *networks}}
   shift: {vary: {attacker_dataset: [digits, mnist8]}}
+  lomime_dp: {vary: {recipe.privacy.epsilon: [20]}}
+  lomime_dropout: {vary: {recipe.network.dropout: [0.2]}}
+  lomime_l2: {vary: {recipe.l2: [0.005]}}
 
 overrides:
   - studies: ["*"]
@@ -58,6 +63,17 @@ overrides:
     change: {recipe: {epochs: 8}}
   - studies: [mismatch]
     change: {attacker_recipe: {epochs: 8}}
+  - studies: ["lomime_*"]
+    change:
+      paper: false
+      recipe: {batch_size: 16, min_accuracy: 0}
+      split: {size: 60, attacker_size: 60}
+      settings:
+        boundary: {distance: {kind: hopskipjump, iterations: 2}, candidates: 30, random_inputs: 5}
+        lomime_joint: &small
+          budgets: [100, 200]
+          extraction: {auxiliary: 50, perturbation: 0.3, training: {epochs: 3}}
+        lomime: {<<: *small, candidates: 30}
 
 figures:
   figure17: {studies: [dp]}

@@ -100,7 +100,7 @@ def test_every_printed_figure_belongs_to_a_study_of_the_papers():
     studies = config_of(overlay_file("paper")).studies
     for study, attack, _ in _figures():
         assert studies[study].paper
-        assert attack in ("", *studies[study].attacks)
+        assert attack.partition("@")[0] in ("", *studies[study].attacks)
 
 
 def test_a_table_with_no_study_names_an_overlay_that_has_one(tmp_path):

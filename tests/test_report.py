@@ -14,8 +14,12 @@ from miaudit.report.grid import Grid
 from miaudit.report.page import write_report
 from miaudit.report.tables import build_table, write_table
 
-TABLES = [*(f"table{n}" for n in range(1, 17)), "section8"]
-FIGURES = [f"figure{n}" for n in (1, *range(3, 18))]
+TABLES = [
+    *(f"table{n}" for n in range(1, 17)),
+    "section8",
+    *(f"lomime_table{n}" for n in (1, 2, 3)),
+]
+FIGURES = [f"figure{n}" for n in (1, *range(3, 18))] + ["lomime_figure1", "lomime_queries"]
 
 
 def write_all(plan, folder):
@@ -81,23 +85,23 @@ def test_an_attack_is_charged_for_cached_jobs_too(smoke):
 
 def test_table2_has_the_mean_the_spread_and_the_marks(two_seeds):
     plan, results = two_seeds
-    table, grid = build_table(results, "table2", plan.tables["table2"])
+    table, grid = build_table(plan.store, results, "table2", plan.tables["table2"])
     areas = results.loc[results["attack"] == "loss", "auc"]
     assert table.loc[0, ["auc_mean", "auc_std"]].tolist() == pytest.approx(
         [np.mean(areas), np.std(areas, ddof=1)]
     )
     assert [row[0] for row in grid.rows] == ["Loss (Yeom et al.)", "LiRA online (Carlini et al.) ‡"]
-    assert ["†" in cell for cell in grid.rows[0][1:]] == [True, False, False, False]
+    assert ["†" in cell for cell in grid.rows[0][2:]] == [True, False, False, False]
     assert {note[0] for note in grid.notes} >= {"†", "‡", "±"}
 
 
 def test_the_papers_figure_stands_beside_ours_only_in_its_own_setting(two_seeds):
     plan, results = two_seeds
     renamed, view = results.assign(study="location"), plan.tables["table2"]
-    table, grid = build_table(renamed.assign(paper_setting=True), "table14", view)
+    table, grid = build_table(plan.store, renamed.assign(paper_setting=True), "table14", view)
     assert table.loc[0, "auc_paper"] == "0.870"
-    assert grid.rows[0][3].endswith("(paper: 0.870)")
-    assert "auc_paper" not in build_table(renamed, "table14", view)[0]
+    assert grid.rows[0][4].endswith("(paper: 0.870)")
+    assert "auc_paper" not in build_table(plan.store, renamed, "table14", view)[0]
 
 
 def test_users_text_stays_text(two_seeds, tmp_path):

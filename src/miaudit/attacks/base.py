@@ -79,7 +79,7 @@ class BaseAttack(Settings):
     title: ClassVar[str]
     """Its name in tables."""
     trains_a_network: ClassVar[bool] = False
-    """If so, it gets a job of its own."""
+    """If so, it is slow, and shares its job with few others."""
 
     @abstractmethod
     def needs(self, allowance: Allowance) -> Needs: ...

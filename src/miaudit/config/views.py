@@ -12,6 +12,7 @@ def metric_names(fprs: Iterable[float]) -> list[str]:
     return [
         *("auc", "balanced_accuracy", "best_balanced_accuracy", "train_accuracy", "test_accuracy"),
         *("models_trained", "target_queries", "noise_multiplier", "epsilon"),
+        *("fidelity", "surrogate_accuracy"),
         *(f"{name}_{fpr:g}" for fpr in fprs for name in at_fpr),
     ]
 
@@ -32,9 +33,17 @@ class View(Settings):
 class TableView(View):
     """Written as CSV, Markdown and LaTeX."""
 
-    layout: Literal["attacks", "studies", "accuracy", "time", "privacy", "signals", "splits"] = (
-        "attacks"
-    )
+    layout: Literal[
+        "attacks",
+        "studies",
+        "accuracy",
+        "time",
+        "signals",
+        "splits",
+        "datasets",
+        "extraction",
+        "defenses",
+    ] = "attacks"
     """The shape of the Markdown and LaTeX."""
 
 

@@ -37,7 +37,7 @@ class LabelOracle:
             )
         if self._domain and not self._domain.holds(records):
             raise AuditError("A query has values that the target does not accept.")
-        answers = [np.empty(0, np.int64)]
+        answers: list[Ints] = [np.empty(0, np.int64)]
         for start in range(0, len(records), QUERIES_AT_ONCE):
             part = records[start : start + QUERIES_AT_ONCE]
             self.queries += len(part)

@@ -102,7 +102,8 @@ class Extractor:
     def _fresh_pool(self, count: int, rng: np.random.Generator) -> Floats:
         """Distinct queries, none of them asked. Fewer than `count` only if the domain runs out."""
         domain, size = self._log.domain, pool_size(count, self._settings)
-        parts, seen = [], set()
+        parts: list[Floats] = []
+        seen: set[bytes] = set()
         for boldness in BOLDNESS:
             made = self.synthesiser(size, rng, boldness)
             rows = {mark: row for row, mark in enumerate(fingerprints(domain.pack(made)))}

@@ -31,7 +31,7 @@ STAGES: dict[type[Spec], str] = {
     AttackSpec: "attack",
     EvaluationSpec: "evaluate",
 }
-MOST_ATTACKS_A_JOB = 32
+ATTACKS_A_JOB = {True: 4, False: 32}  # by whether they train a network
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +91,8 @@ def _family(spec: Spec, graph: Graph, jobs: dict[str, Job]) -> Hashable:
             return jobs[spec.model]
         case ScoreSpec():
             return spec.crafted_on, spec.pool, spec.query, spec.augmentation
-        case AttackSpec() if not attack_class(spec.name).trains_a_network:
-            return graph.labels[spec.key]
+        case AttackSpec():
+            return graph.labels[spec.key], attack_class(spec.name).trains_a_network
         case EvaluationSpec():
             return spec.split
     return spec.key
@@ -103,5 +103,5 @@ def _parts(group: list[Spec]) -> Iterator[list[Spec]]:
     if type(group[0]) is ModelSpec:
         size = group[0].recipe.shard_size
     elif isinstance(group[0], AttackSpec):
-        size = MOST_ATTACKS_A_JOB
+        size = ATTACKS_A_JOB[attack_class(group[0].name).trains_a_network]
     return (group[start : start + size] for start in range(0, len(group), size))

@@ -1,4 +1,4 @@
-# RAPID's tables and figures. A config gives them their studies; three show every study by default.
+# The papers' tables and figures. A config gives them their studies; "*" is every one that it runs.
 tables:
   table1: {title: Accuracy of the target models, layout: accuracy, studies: ["*"]}
   table2:
@@ -44,6 +44,23 @@ tables:
     title: LiRA offline alone and with RAPID's scorer
     attacks: [lira_offline, rapid_lira]
     overlays: *cifar
+  lomime_table1:
+    title: Data sets and targets of the label-only attacks
+    layout: datasets
+    studies: ["*"]
+    attacks: &labels [gap, boundary, lomime, lomime_joint]
+    overlays: &lomime [configs/paper.yaml, configs/lomime.yaml, configs/smoke.yaml]
+  lomime_table2:
+    title: Surrogates and the target, by query budget
+    layout: extraction
+    studies: ["*"]
+    attacks: *labels
+    overlays: *lomime
+  lomime_table3:
+    title: Label-only attacks against defenses
+    layout: defenses
+    attacks: [boundary, lomime]
+    overlays: [configs/paper.yaml, configs/lomime-defenses.yaml, configs/smoke.yaml]
 
 figures:
   figure1:
@@ -92,3 +109,22 @@ figures:
   figure15: {title: "ROC curves on further networks, with LiRA and Canary", overlays: *paper}
   figure16: {title: ROC curves on tables, overlays: *location}
   figure17: {title: ROC curves against DP-SGD, overlays: *dp}
+  lomime_figure1:
+    title: ROC curves of the label-only attacks
+    studies: ["*"]
+    attacks: *labels
+    overlays: *lomime
+  lomime_queries:
+    title: Fidelity and AUC by the number of queries
+    layout: lines
+    x: query_budget
+    metrics: [fidelity, auc]
+    studies: ["*"]
+    attacks: *labels
+    overlays: *lomime
+  cost:
+    title: Leakage found, by the number of models trained
+    layout: lines
+    x: models_trained
+    metrics: [tpr_at_fpr_0.01, tpr_at_fpr_0.001]
+    overlays: [configs/location-cost.yaml]

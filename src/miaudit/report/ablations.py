@@ -1,5 +1,7 @@
 """Figures of a metric against settings: a panel a metric, with the mean and spread over seeds."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,15 +15,25 @@ from miaudit.store.entries import Store
 
 
 def lines(_store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
-    figure, all_axes = panels(len(view.metrics))
-    ticks = sorted(results[view.x].unique())
-    for axes, metric in zip(all_axes, view.metrics, strict=True):
-        for rank, (_, series) in enumerate(results.groupby(view.by, sort=False)):
-            values = series.groupby(view.x)[metric]
-            places = [ticks.index(tick) for tick in values.groups]
+    """A row of panels for each data set. A result with no place along the axis is a level line."""
+    datasets = results.groupby("dataset", sort=False)
+    figure, all_axes = panels(len(datasets) * len(view.metrics), across=len(view.metrics))
+    for axes, ((name, rows), metric) in zip(all_axes, product(datasets, view.metrics), strict=True):
+        ticks = sorted(rows[view.x].dropna().unique())
+        at_random = rows.reindex(columns=["selection"])["selection"] == "random"
+        for rank, ((_, is_baseline), series) in enumerate(
+            rows.groupby([view.by, at_random], sort=False)
+        ):
             look = series_look(series.iloc[0], view.by, rank)
-            axes.errorbar(places, values.mean(), values.std(), marker="o", capsize=2, **look)
+            if is_baseline:
+                look |= {"label": f"{look['label']}, random queries", "linestyle": "--"}
+            values = series.dropna(subset=view.x).groupby(view.x)[metric]
+            if places := [ticks.index(tick) for tick in values.groups]:
+                axes.errorbar(places, values.mean(), values.std(), marker="o", capsize=2, **look)
+            elif series[metric].notna().any():
+                axes.axhline(series[metric].mean(), linestyle=":").set(**look)
         _label(axes, view.x, ticks, metric)
+        axes.set_title(name, fontsize="medium")
     add_legend(figure, title_of(view.by))
     return figure
 
@@ -59,8 +71,10 @@ def matrix(_store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
     return figure
 
 
-def _label(axes: Axes, x: str, ticks: list[object], metric: str) -> None:
-    axes.set_xticks(range(len(ticks)), map(str, ticks))
+def _label(axes: Axes, x: str, ticks: list[str] | list[float], metric: str) -> None:
+    axes.set_xticks(
+        range(len(ticks)), [tick if isinstance(tick, str) else f"{tick:,}" for tick in ticks]
+    )
     axes.set(xlabel=title_of(x), ylabel=title_of(metric))
     axes.grid(axis="y", alpha=0.25)
     if is_percentage(metric):

@@ -29,7 +29,7 @@ def series_look(row: pd.Series, by: str, rank: int) -> dict[str, Any]:
     if by != "attack":
         return {"label": str(row[by]), "color": _STRONG[rank % len(_STRONG)]}
     colour = COLOURS[list(ATTACKS).index(row["attack"]) % len(COLOURS)]
-    return {"label": attack_title(row), "color": colour}
+    return {"label": attack_title(row, with_budget=False), "color": colour}
 
 
 def add_legend(figure: Figure, title: str | None = None) -> None:

@@ -11,11 +11,11 @@ from miaudit.errors import AuditError
 from miaudit.evaluation.roc import Roc
 from miaudit.evaluation.stage import load_outcome
 from miaudit.report.canvas import add_legend, panels, series_look
-from miaudit.report.words import study_titles, title_of
+from miaudit.report.words import attack_title, study_titles, title_of
 from miaudit.store.entries import Store
 
 LOSS_RANGES = {"Small": (0, 0.002), "Medium": (0.002, 1), "Large": (1, np.inf)}
-DASHES = ("-", "--", ":")
+DASHES = ("-", "--", ":", "-.")
 
 
 def roc(store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
@@ -24,13 +24,18 @@ def roc(store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
     figure, all_axes = panels(len(groups))
     titles = study_titles(results)
     signals = list(results["signal"].dropna().unique()) if "signal" in results else []
+    budgets = sorted(results["query_budget"].dropna().unique()) if "query_budget" in results else []
     for axes, (value, panel) in zip(all_axes, groups, strict=True):
-        for _, seeds in panel.groupby(["study", "attack"], sort=False):
+        runs = ["study", "attack", *["query_budget"] * bool(budgets)]
+        for _, seeds in panel.groupby(runs, sort=False, dropna=False):
             row = seeds.iloc[0]
             look = series_look(row, "attack", 0)
             if len(signals) > 1 and row["signal"] in signals:
                 look["label"] += f", {title_of(row['signal']).lower()}"
                 look["linestyle"] = DASHES[signals.index(row["signal"])]
+            if pd.notna(budget := row.get("query_budget")):
+                look["label"] = attack_title(row)
+                look["linestyle"] = DASHES[budgets[::-1].index(budget) % len(DASHES)]
             curves = [Roc.of(*load_outcome(store, key)) for key in seeds["evaluation"]]
             _draw_roc(axes, curves, look)
         smallest = 1 / panel["nonmembers"].max()

@@ -4,7 +4,7 @@ from pathlib import Path
 from textwrap import fill
 
 from miaudit.report import ablations, curves
-from miaudit.report.results import load_results, require_columns
+from miaudit.report.results import load_results, with_columns
 from miaudit.report.words import in_table_order, provenance
 from miaudit.specs import Sheet
 from miaudit.store.entries import Store
@@ -24,7 +24,7 @@ LETTERS_AN_INCH = 12
 def write_figure(store: Store, sheet: Sheet, *paths: Path) -> None:
     (view,) = sheet.figures.values()
     results = in_table_order(load_results(store, sheet))
-    require_columns(results, [view.x, view.by, *view.metrics])
+    results = with_columns(results, [view.x, view.by, *view.metrics])
     figure = LAYOUTS[view.layout](store, results, view)
     width = int(LETTERS_AN_INCH * figure.get_figwidth())
     heading = "\n".join(fill(line, width) for line in (view.title, provenance(results)))

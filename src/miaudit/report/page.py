@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from miaudit.config.views import View
 from miaudit.report.grid import Grid
-from miaudit.report.results import load_results
+from miaudit.report.results import load_results, with_columns
 from miaudit.report.summary import COSTS, cell, summarise
 from miaudit.report.tables import build_table
 from miaudit.report.words import (
@@ -39,7 +39,7 @@ def write_report(store: Store, sheet: Sheet, page: Path, summary: Path) -> None:
         for name, rows in by_study
     ]
     tables = {
-        name: build_table(_shown_in(view, results), name, view)[1]
+        name: build_table(store, _shown_in(view, results), name, view)[1]
         for name, view in sheet.tables.items()
     }
     figures = {
@@ -110,7 +110,7 @@ def _by_seed(rows: pd.DataFrame) -> Grid:
             *(with_interval(row, metric) for metric in HEADLINE),
             *(number(metric, row[metric]) for metric in reached),
         ]
-        for _, row in rows.iterrows()
+        for _, row in with_columns(rows, reached).iterrows()
     ]
     header = [
         *(("", name) for name in ("Attack", "Seed")),

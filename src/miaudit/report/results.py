@@ -15,6 +15,10 @@ FIRST = [
     *("study", "dataset", "model", "seed", "attack", "auc", "balanced_accuracy"),
     *("tpr_at_fpr_0.01", "tpr_at_fpr_0.001", "models_trained", "target_queries"),
 ]
+OPTIONAL = (
+    *("noise_multiplier", "epsilon", "threshold_tpr", "threshold_fpr"),
+    *("query_budget", "fidelity", "surrogate_accuracy", "auxiliary", "perturbation"),
+)
 # Left out of metrics.csv, so that the same seed gives the same file.
 PARTICULAR_TO_THE_RUN = ["seconds", "training_seconds", "evaluation"]
 
@@ -27,17 +31,22 @@ def load_results(store: Store, sheet: Sheet) -> pd.DataFrame:
     )
     if "epsilon" in frame:
         frame["epsilon"] = frame["epsilon"].astype(float)
+    if "query_budget" in frame:
+        frame["query_budget"] = frame["query_budget"].astype("Int64")
     return frame[[*FIRST, *(name for name in frame if name not in FIRST)]]
 
 
-def require_columns(results: pd.DataFrame, names: Iterable[str]) -> None:
-    for name in names:
-        if name not in results:
-            raise AuditError(f"A table or figure asks for the {unknown('column', name, results)}")
+def with_columns(results: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Columns that only some studies have are added empty. Any other has to be there."""
+    absent = [name for name in names if name not in results]
+    for name in absent:
+        if not name.startswith(OPTIONAL):
+            raise AuditError(f"A table or figure has an {unknown('column', name, results)}")
+    return results.assign(**dict.fromkeys(absent, float("nan")))
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
-    write_text(path, frame.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+    write_text(path, frame.to_csv(index=False, float_format="%.10g", lineterminator="\n"))
 
 
 def write_metrics(store: Store, sheet: Sheet, path: Path) -> None:

@@ -25,6 +25,9 @@ _TITLES = {
     "noise_multiplier": "Noise σ",
     "hours": "Measured hours",
     "hours_with_fresh_models": "Hours with fresh IN models a record, extrapolated",
+    "query_budget": "Queries to the target",
+    "perturbation": "ρ",
+    "break_even": "Fewer queries than the direct attack past so many candidates",
     "views": "Queries a record",
     "references": "Reference models",
     "model": "Target's network",
@@ -44,17 +47,22 @@ def is_percentage(metric: str) -> bool:
 
 
 def number(metric: str, value: float, unit: bool = True) -> str:
+    if pd.isna(value):
+        return "–"
     if is_percentage(metric):
         return f"{100 * value:.1f}" + "%" * unit
-    if metric.startswith("auc"):
+    if metric.startswith("auc") or "fidelity" in metric:
         return f"{value:.3f}"
     if math.isinf(value):
         return "∞"
     return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.3g}"
 
 
-def attack_title(row: pd.Series) -> str:
-    return attack_class(row["attack"]).title + f" {ONLINE}" * bool(row["online"])
+def attack_title(row: pd.Series, with_budget: bool = True) -> str:
+    title = attack_class(row["attack"]).title
+    if with_budget and pd.notna(budget := row.get("query_budget")):
+        title += f", {budget:,.0f} queries"
+    return title + f" {ONLINE}" * bool(row["online"])
 
 
 def in_table_order(results: pd.DataFrame) -> pd.DataFrame:
