@@ -34,6 +34,8 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/training.py
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/distance.py
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/rotation.py
 
 docs: install
 	$(BIN)/python -m miaudit.pipeline.reference > docs/config-reference.md

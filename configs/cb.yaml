@@ -2,6 +2,9 @@
 include: [paper.yaml]
 run: [cb_bert_base]
 
+studies:
+  cb_bert_base: {attacks: [loss, watson, rapid]}
+
 tables:
   table1: {studies: [cb_bert_base]}
   table2: {studies: [cb_bert_base]}

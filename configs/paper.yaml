@@ -44,7 +44,7 @@ studies:
   printed:
     dataset: cifar10
     recipe: vgg16
-    attacks: [loss, samia, watson, attack_d, trajectory, rapid]
+    attacks: &cheap [loss, samia, watson, attack_d, trajectory, rapid, rotation_offline]
     settings:
       lira_offline: {references: 128}
       rapid_lira: {references: 128}
@@ -53,7 +53,7 @@ studies:
       canary_online: {references: 64}
     split: {duplicates: keep} # Table 9's sizes include them; the results count them
     paper: true
-  eight:
+  with_lira:
     extends: printed
     attacks:
       [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rotation_offline]
@@ -61,7 +61,12 @@ studies:
     extends: printed
     attacks: [lira_online, rapid, rotation_online]
     settings: {rapid: {source: online, references: 64}}
-  text: {extends: printed, recipe: bert_base, dataset: cb, attacks: [loss, watson, rapid], references: 2}
+  text:
+    extends: printed
+    dataset: cb
+    recipe: bert_base
+    attacks: [loss, watson, rapid, rotation_offline]
+    references: 2
   ablation: {extends: printed, dataset: cinic10, attacks: [rapid], settings: {lira_offline: {references: null}}}
 
   cifar10_vgg16:
@@ -69,22 +74,22 @@ studies:
     attacks:
       [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rapid_lira,
        lira_online, canary_online, rotation_offline]
-  cifar100_vgg16: {extends: eight, dataset: cifar100}
-  cinic10_vgg16: {extends: eight, dataset: cinic10}
-  svhn_vgg16: {extends: eight, dataset: svhn}
+  cifar100_vgg16: {extends: with_lira, dataset: cifar100}
+  cinic10_vgg16: {extends: with_lira, dataset: cinic10}
+  svhn_vgg16: {extends: with_lira, dataset: svhn}
 
   cifar10_resnet50: {extends: printed, recipe: resnet50}
   cifar100_resnet50: {extends: printed, recipe: resnet50, dataset: cifar100}
   cinic10_resnet50: {extends: printed, recipe: resnet50, dataset: cinic10}
-  svhn_resnet50: {extends: eight, recipe: resnet50, dataset: svhn}
+  svhn_resnet50: {extends: with_lira, recipe: resnet50, dataset: svhn}
 
-  cifar10_mobilenet_v2: {extends: eight, recipe: mobilenet_v2}
+  cifar10_mobilenet_v2: {extends: with_lira, recipe: mobilenet_v2}
   cifar100_mobilenet_v2: {extends: printed, recipe: mobilenet_v2, dataset: cifar100}
   cinic10_mobilenet_v2: {extends: printed, recipe: mobilenet_v2, dataset: cinic10}
   svhn_mobilenet_v2: {extends: printed, recipe: mobilenet_v2, dataset: svhn}
 
   cifar10_densenet121: {extends: printed, recipe: densenet121}
-  cifar100_densenet121: {extends: eight, recipe: densenet121, dataset: cifar100}
+  cifar100_densenet121: {extends: with_lira, recipe: densenet121, dataset: cifar100}
   cinic10_densenet121: {extends: printed, recipe: densenet121, dataset: cinic10}
   svhn_densenet121: {extends: printed, recipe: densenet121, dataset: svhn}
 
@@ -176,7 +181,7 @@ tables:
     attacks: [loss]
   table2:
     studies: ["*_vgg16"]
-    attacks: &eight
+    attacks: &main
       [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rotation_offline]
     metrics: [tpr_at_fpr_0.001, auc, balanced_accuracy]
   table3:
@@ -190,9 +195,9 @@ tables:
   table7: {studies: [signals]}
   table8: {studies: ["*_online"]}
   table9: {studies: ["*_vgg16", location, texas, "*_bert_base"]}
-  table10: {studies: ["*_resnet50"], attacks: &six [loss, samia, watson, attack_d, trajectory, rapid]}
-  table11: {studies: ["*_mobilenet_v2"], attacks: *six}
-  table12: {studies: ["*_densenet121"], attacks: *six}
+  table10: {studies: ["*_resnet50"], attacks: *cheap}
+  table11: {studies: ["*_mobilenet_v2"], attacks: *cheap}
+  table12: {studies: ["*_densenet121"], attacks: *cheap}
   table13: {studies: &further [cifar10_mobilenet_v2, cifar100_densenet121, svhn_resnet50]}
   table14: {studies: [location, texas]}
   table15: {studies: ["cb_*"]}
@@ -204,7 +209,7 @@ tables:
 figures:
   figure1: {studies: [cifar10_vgg16]}
   figure3: {studies: [cifar10_vgg16]}
-  figure4: {studies: ["*_vgg16"], attacks: *eight}
+  figure4: {studies: ["*_vgg16"], attacks: *main}
   figure5: {studies: [dp--0.1]}
   figure6: {studies: [signals]}
   figure7: {studies: [sampling]}
@@ -212,9 +217,9 @@ figures:
   figure9: {studies: [queries]}
   figure10: {studies: [mismatch]}
   figure11: {studies: [shift]}
-  figure12: {studies: ["*_resnet50"], attacks: *six}
-  figure13: {studies: ["*_mobilenet_v2"], attacks: *six}
-  figure14: {studies: ["*_densenet121"], attacks: *six}
+  figure12: {studies: ["*_resnet50"], attacks: *cheap}
+  figure13: {studies: ["*_mobilenet_v2"], attacks: *cheap}
+  figure14: {studies: ["*_densenet121"], attacks: *cheap}
   figure15: {studies: *further}
   figure16: {studies: [location, texas]}
   figure17: {studies: [dp--0.0, dp--0.2, dp--0.5, dp--1.0]}

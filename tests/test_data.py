@@ -27,7 +27,8 @@ from miaudit.data.images import read_images
 from miaudit.data.membership import load_membership
 from miaudit.data.splits import load_split
 from miaudit.errors import AuditError
-from miaudit.specs import DataSpec, SplitSpec
+from miaudit.models.roles import training_rows
+from miaudit.specs import DataSpec, ModelSpec, SplitSpec
 from miaudit.store.files import checksum
 
 PHOTOS = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
@@ -319,3 +320,20 @@ def test_the_attackers_data_never_repeats_the_targets(tmp_path):
 def test_a_split_larger_than_the_data_is_refused(tmp_path):
     with pytest.raises(AuditError, match="enough for a size of 10"):
         split_of(tmp_path, numbered(range(60)), size=11)
+
+
+def test_a_target_keeps_its_size_when_only_some_members_are_candidates(tmp_path):
+    split = {"size": 200, "attacker_size": 60, "share_known": 0.25}
+    plan = plan_of(
+        tmp_path, tiny(split=split, attacks=["lira_online", "watson"], online_references=4)
+    )
+    run_stages(plan, "load", "split", "train")
+    pools = load_split(plan.store, specs_of(plan, SplitSpec)[0].key)
+    assert [len(rows) for rows in pools.pools.values()] == [100, 120, 120, 150]
+    assert len(np.unique(np.concatenate(list(pools.pools.values())))) == 490
+    rows = {spec.role: training_rows(plan.store, pools, spec) for spec in specs_of(plan, ModelSpec)}
+    assert {role: len(own) for role, own in rows.items()} == {
+        **dict.fromkeys(["target", "online", "stand_in"], 200),
+        **dict.fromkeys(["shadow", "reference"], 60),
+    }
+    assert not np.isin(rows["online"], pools.pools["unknown_members"]).any()

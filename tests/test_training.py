@@ -213,3 +213,17 @@ def test_an_interrupted_job_resumes_to_the_same_models(tmp_path, monkeypatch, ch
         np.testing.assert_equal(
             *(load_array(p.store, spec.key, "trajectory") for p in (whole, broken))
         )
+
+
+def test_l2_is_a_penalty_in_the_loss():
+    plain = {
+        "network": Mlp(hidden=(8,)),
+        "epochs": 3,
+        "precision": "float32",
+        "learning_rate": 0.01,
+    }
+    penalised = Recipe(optimizer="adamw", weight_decay=0, l2=0.05, **plain)
+    coupled = Recipe(optimizer="adam", weight_decay=0.1, **plain)
+    learners = [learner_of(recipe, [0]) for recipe in (penalised, coupled)]
+    train(learners)
+    torch.testing.assert_close(*(weights(each.pupils[0].network) for each in learners))

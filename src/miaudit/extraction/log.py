@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from miaudit.arrays import Array, Floats, Ints
+from miaudit.data.dataset import check_size
 from miaudit.extraction.domain import Domain
 from miaudit.store.entries import Store, check_format
 
@@ -24,6 +25,7 @@ class QueryLog:
     def __init__(self, store: Store, key: str, domain: Domain, capacity: int) -> None:
         self._store, self._key, self.domain = store, key, domain
         row = domain.pack(domain.low[None])
+        check_size(f"A log of {capacity:,} queries", capacity * row.nbytes)
         self._packed = np.empty((capacity, row.shape[1]), row.dtype)
         self._labels = np.empty(capacity, np.int64)
         self.count = 0

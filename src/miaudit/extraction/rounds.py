@@ -56,6 +56,7 @@ class Extractor:
         self._recipe, self._settings, self._seed = recipe, settings, seed
         self.synthesiser = Synthesiser(real[: settings.auxiliary], log.domain, settings)
         self._asked: set[bytes] = set()
+        self._remembered = 0  # how much of the log is in that set
 
     def extract(self, surrogate: FlatModel, budgets: list[int]) -> Iterator[Extracted]:
         """Train `surrogate` up to each budget. Queries that the log holds are not asked again."""
@@ -83,7 +84,8 @@ class Extractor:
     def _ask(self, surrogate: FlatModel, done: int, end: int, stop: int) -> None:
         """Choose the queries from `done` to `end`, and ask the unasked ones up to `stop`."""
         log, settings = self._log, self._settings
-        self._asked.update(fingerprints(log.packed[len(self._asked) : done]))
+        self._asked.update(fingerprints(log.packed[self._remembered : done]))
+        self._remembered = done
         asked_earlier = set(fingerprints(log.packed[done:]))
         anchors = self._hardest(surrogate, done)
         rng = generator("queries", self._seed, done)

@@ -34,5 +34,6 @@ def _keep_freed_memory() -> None:
     """By default glibc hands large blocks back at once, and each step faults them in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 2**30)
+        # Older versions refuse the last of these, and keep the one before.
+        for setting in ((trim_threshold, 2**30), (mmap_threshold, 2**25), (mmap_threshold, 2**28)):
+            ctypes.CDLL(None).mallopt(*setting)

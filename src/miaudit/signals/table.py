@@ -53,7 +53,11 @@ def read_table(path: Path) -> ScoreTable:
     views = int(view.max()) + 1
     if len(view) % views or (view.reshape(-1, views) != np.arange(views)).any():
         raise AuditError(f"{path}: each record's rows should be together, with views 0, 1, ...")
-    values = table[kind].combine_chunks().flatten().to_numpy()
+    column = "probabilities" if kind not in table.column_names else kind
+    values = table[column].combine_chunks().flatten().to_numpy()
+    if column == "probabilities":
+        # A zero stands for something below the least that the model can express.
+        values = np.log(np.maximum(values, values[values > 0].min() / 2, dtype=float))
     return ScoreTable(
         records=table["record"].to_numpy()[::views],
         labels=table["label"].to_numpy()[::views].astype(np.int64),
