@@ -76,11 +76,12 @@ def test_its_points_cross_the_boundary_and_are_no_farther_than_hopskipjumps(acti
 
 
 def test_hopskipjump_is_seeded_and_near_the_exact_distance(linear):
+    linear.network.bias[2:] = -30  # with more rivals it may settle on one that is not the nearest
     first, second = (measure(linear, BITS[:6], None, box(-1, 2), SEARCH, 0)[0] for _ in range(2))
     np.testing.assert_array_equal(first, second)
     ratios = first / [exact(linear, record, box(-1, 2)) for record in BITS[:6]]
-    assert ratios.min() > 0.99
-    assert np.median(ratios) < 1.5
+    # ART ends on a step away from the boundary, of the distance over the root of its iterations.
+    np.testing.assert_allclose(ratios, 1 + 1 / np.sqrt(SEARCH.iterations), rtol=0.03)
 
 
 def test_walks_ask_only_bits_and_rank_records_as_the_exact_distance_does(linear):

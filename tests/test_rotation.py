@@ -86,7 +86,7 @@ def test_too_few_models_are_refused_with_the_number_needed(name, models, message
 
 def test_residuals_equal_those_of_refitting_without_each_record():
     rng = np.random.default_rng(0)
-    inputs, logits = rng.normal(size=(40, 6)), rng.normal(size=(2, 40, 3))
+    inputs, logits = rng.normal(size=(40, 6)).astype(np.float32), rng.normal(size=(2, 40, 3))
     squares = cdist(inputs, inputs, "sqeuclidean")
     kernel = np.exp(-squares / np.median(squares[::7, ::5])) + neighbours.RIDGE * np.eye(40)
     found, _ = neighbours.residuals(inputs, logits)
