@@ -18,3 +18,4 @@ rule all:
     input:
         "results/metrics.csv",
         "results/report.html",
+        "results/summary.txt",

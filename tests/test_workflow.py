@@ -114,8 +114,17 @@ def test_a_mistake_stops_the_run_before_any_job(tmp_path, overlay, target, messa
     assert not rules_run(output)
 
 
+def test_a_users_network_is_found_in_the_working_directory(tmp_path):
+    code = "from torch import nn\nbuild = lambda shape, n: nn.Sequential(nn.Flatten(), nn.Linear(64, n))"
+    (tmp_path / "train.py").write_text(code)
+    network = {"kind": "custom", "factory": "train:build"}
+    snakemake(tmp_path, tiny(recipe={"network": network}, attacks=["loss"]), METRICS)
+    assert pd.read_csv(tmp_path / METRICS)["model"].item() == "train:build"
+
+
 def test_the_paper_config_plans_every_table_and_figure_with_no_data(tmp_path):
     output = snakemake(tmp_path, overlay_file("paper"), "--dry-run")
     expected = [f"tables/table{n}.csv" for n in range(1, 17)]
     expected += [f"figures/figure{n}.png" for n in (1, *range(3, 18))]
+    expected += [f"tables/lomime_table{n}.csv" for n in (1, 2, 3)]
     assert [name for name in expected if f"output: results/{name}" not in output] == []

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def derive_seed(*purpose: str | int) -> int:
-    """A seed from which neither its parts nor any other stream can be recovered."""
+    """A hash, so that no stream says anything about another."""
     return int.from_bytes(hashlib.sha256(repr(purpose).encode()).digest()[:7])
 
 

@@ -116,7 +116,7 @@ class AttackSpec(Spec):
     name: str
     settings: dict[str, Any]
     seed: int
-    """Derived one way from the study's seed, so it cannot reproduce the split."""
+    """A stream of its own, never the split's seed."""
     target: TrialSpec
     rehearsal: TrialSpec | None
     data: tuple[str, ...] = ()

@@ -1,7 +1,5 @@
 # Validates the config and plans the run before any job starts. The rules only look jobs up.
 
-import os
-import shlex
 import sys
 import time
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ from miaudit.errors import AuditError
 from miaudit.pipeline import receipts
 from miaudit.pipeline.overlay import load_config
 from miaudit.pipeline.plan import Plan
+from miaudit.pipeline.script import allow_local_imports
 
 
 @contextmanager
@@ -21,8 +20,7 @@ def plain_errors():
         sys.exit(f"Error: {error}")
 
 
-# As with `python -m`, a user's network is imported from the working directory.
-sys.path.append(os.getcwd())
+allow_local_imports()
 
 with plain_errors():
     PLAN = Plan(load_config(Path(workflow.basedir, "config.yaml"), config))
@@ -33,10 +31,11 @@ if IN_CHARGE:
     receipts.void_broken_receipts(PLAN)
 
 STARTED = time.time()
-PYTHON = f'PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}." {shlex.quote(sys.executable)}'
+PYTHON = sys.executable
 SCRIPTS = Path(workflow.basedir, "workflow/scripts")
 PLACES = receipts.places(PLAN)
-RUN = "{PYTHON} {SCRIPTS:q}/{rule}.py {PLACES} --log {log:q} {output:q} < {params.order:q}"
+# -P keeps the scripts off the import path, where train.py would hide a user's own.
+RUN = "{PYTHON:q} -P {SCRIPTS:q}/{rule}.py {PLACES} --log {log:q} {output:q} < {params.order:q}"
 
 
 def earlier_receipts(wildcards):

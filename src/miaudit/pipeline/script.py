@@ -31,6 +31,11 @@ class Call:
     outputs: list[Path]
 
 
+def allow_local_imports() -> None:
+    """A user's network may be a module in the working directory."""
+    sys.path.append(str(Path.cwd()))
+
+
 @contextmanager
 def stage_job(kind: type[AnySpec]) -> Iterator[tuple[Call, list[AnySpec]]]:
     """For a stage that fills the store. The receipt is written if the block succeeds."""
@@ -56,6 +61,7 @@ def _logged_call() -> Iterator[Call]:
     parser.add_argument("outputs", type=Path, nargs="+")
     given = parser.parse_args()
     _log_to(given.log)
+    allow_local_imports()
     started = time.perf_counter()
     log.debug("Started")
     try:
