@@ -3,15 +3,18 @@
 from typing import Any
 
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from miaudit.attacks.registry import ATTACKS
 from miaudit.report.words import attack_title
 
-_STRONG, _PALE = colormaps["tab20"](range(0, 20, 2)), colormaps["tab20"](range(1, 20, 2))
-COLOURS = [*_STRONG[[7, 5, 1, 0, 6, 8, 9, 3, 4, 2]], *colormaps["Dark2"]([2, 0, 5, 3]), *_PALE]
+# In the registry's order, and all dark enough for a thin line.
+COLOURS = [
+    *("grey", "saddlebrown", "darkorange", "tab:blue", "orchid", "tab:olive", "tab:cyan"),
+    *("tab:red", "darkred", "tab:green", "slateblue", "cadetblue", "goldenrod", "deeppink"),
+    *("dodgerblue", "indigo", "teal", "mediumvioletred", "darkgreen"),
+]
 
 
 def panels(count: int, across: int | None = None) -> tuple[Figure, list[Axes]]:
@@ -27,7 +30,7 @@ def panels(count: int, across: int | None = None) -> tuple[Figure, list[Axes]]:
 def series_look(row: pd.Series, by: str, rank: int) -> dict[str, Any]:
     """The label and colour of the `rank`th series, which the column `by` tells apart."""
     if by != "attack":
-        return {"label": str(row[by]), "color": _STRONG[rank % len(_STRONG)]}
+        return {"label": str(row[by]), "color": f"C{rank}"}
     colour = COLOURS[list(ATTACKS).index(row["attack"]) % len(COLOURS)]
     return {"label": attack_title(row, with_budget=False), "color": colour}
 

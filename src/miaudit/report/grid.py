@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from textwrap import fill
 
@@ -58,6 +58,11 @@ class Grid:
             [(path[-1], len(list(same))) for path, same in groupby(c[:depth] for c in self.header)]
             for depth in range(1, len(self.header[0]) + 1)
         ]
+
+    def without_column(self, index: int) -> "Grid":
+        header = [column for i, column in enumerate(self.header) if i != index]
+        rows = [row[:index] + row[index + 1 :] for row in self.rows]
+        return replace(self, header=header, rows=rows, labels=self.labels - (index < self.labels))
 
     def markdown(self) -> str:
         def text(cell: str) -> str:

@@ -85,13 +85,14 @@ def _overview(rows: pd.DataFrame, title: str) -> Grid:
     lines = [
         [
             attack_title(row),
+            row["assumes"],
             *(cell(row, metric) for metric in HEADLINE),
             *(number(cost, row[cost]) for cost in COSTS),
         ]
         for _, row in summarise(rows, HEADLINE, "").iterrows()
     ]
-    header = [(name,) for name in ("Attack", *map(title_of, (*HEADLINE, *COSTS)))]
-    return Grid(title, header, lines, (about,))
+    header = [(name,) for name in ("Attack", "Assumes", *map(title_of, (*HEADLINE, *COSTS)))]
+    return Grid(title, header, lines, (about,), labels=2)
 
 
 def _by_seed(rows: pd.DataFrame) -> Grid:
@@ -122,6 +123,6 @@ def _by_seed(rows: pd.DataFrame) -> Grid:
 
 
 def _for_the_terminal(grids: list[Grid]) -> str:
-    """The marks are explained once, at the end."""
+    """To fit a screen: the assumptions are left out, and the marks explained once, at the end."""
     marks = dict.fromkeys(note for grid in grids for note in replace(grid, remarks=()).notes)
-    return "\n".join([*(grid.plain() for grid in grids), *marks, ""])
+    return "\n".join([*(grid.without_column(1).plain() for grid in grids), *marks, ""])
