@@ -22,3 +22,20 @@ studies:
     attacks: [lomime]
     settings: {lomime: {extraction: {selection: random}}}
     paper: false
+
+  # Table 3's targets, which lomime-defenses.yaml and paper.yaml select.
+  defended:
+    extends: lomime_location
+    attacker_recipe: lomime # surrogates are undefended
+    attacks: [boundary, lomime]
+    settings: {lomime: {budgets: [100000]}}
+  lomime_dp:
+    extends: defended
+    recipe: {privacy: {clip: 1}, min_accuracy: 0.6}
+    vary: {recipe.privacy.epsilon: [20, 50, 100, 200]}
+  lomime_dropout:
+    extends: defended
+    vary: {recipe.network.dropout: [0.2, 0.4, 0.6, 0.8]}
+  lomime_l2:
+    extends: defended
+    vary: {recipe.l2: [0.0001, 0.0005, 0.001, 0.005]}

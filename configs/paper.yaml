@@ -1,5 +1,5 @@
 # Both papers' studies at full size. This is for a GPU cluster: docs/rapid.md gives its cost.
-include: [lomime-defenses.yaml]
+include: [lomime.yaml]
 run:
   - "cifar10_*"
   - "cifar100_*"
@@ -205,6 +205,7 @@ tables:
   section8: {studies: [cifar10_vgg16]}
   lomime_table1: {studies: &lomime [lomime_location, lomime_purchase, lomime_texas]}
   lomime_table2: {studies: &all [lomime_location, lomime_location_random, lomime_purchase, lomime_texas]}
+  lomime_table3: {studies: [lomime_location, lomime_dp, lomime_dropout, lomime_l2]}
 
 figures:
   figure1: {studies: [cifar10_vgg16]}

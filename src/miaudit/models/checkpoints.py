@@ -14,13 +14,14 @@ from miaudit.store.files import atomic, checksum, write_text
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_SAVES = 60.0
+SLOW_SAVE_SECONDS = 2.0
 NOTE = "note."
 
 
 class Checkpoint:
     def __init__(self, path: Path) -> None:
         self._path, self._checksum = path, path.with_suffix(".sha256")
-        self._last_save = time.monotonic()
+        self._next_save = time.monotonic() + SECONDS_BETWEEN_SAVES
         self.earlier_seconds = 0.0
         """Training time spent before this job began."""
 
@@ -43,7 +44,7 @@ class Checkpoint:
 
     def save_if_due(self, learner: Learner, seconds: float) -> None:
         finished = learner.epochs_done == learner.course.training.epochs
-        if finished or time.monotonic() - self._last_save < SECONDS_BETWEEN_SAVES:
+        if finished or (started := time.monotonic()) < self._next_save:
             return
         tensors = learner.state() | {NOTE + name: note for name, note in learner.notes.items()}
         tensors["epochs_done"] = torch.tensor(learner.epochs_done)
@@ -55,7 +56,9 @@ class Checkpoint:
                 {n: t.to("cpu", copy=True, memory_format=flat) for n, t in tensors.items()}, scratch
             )
             write_text(self._checksum, "\n".join([*listed[-1:], checksum(scratch)]))
-        self._last_save = time.monotonic()
+        # A large model is saved less often, so that saving stays a small part of the job.
+        cost = time.monotonic() - started
+        self._next_save = started + SECONDS_BETWEEN_SAVES * max(1, cost / SLOW_SAVE_SECONDS)
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
