@@ -1,5 +1,5 @@
 # Table 2's eight attacks on real CIFAR-10, with RAPID's split and a network that suits two cores.
-# LiRA has 16 references for the paper's 128. Canary has 16 for 64, and a fifteenth of the steps.
+# LiRA and Canary have 8 references for the paper's 128 and 64, and Canary takes far fewer steps.
 run: [cifar10_small]
 seeds: [0]
 
@@ -17,9 +17,9 @@ studies:
       [loss, samia, watson, lira_offline, attack_d, trajectory, canary_offline, rapid, rapid_lira,
        rotation_offline]
     settings:
-      lira_offline: {references: 16}
-      rapid_lira: {references: 16}
-      canary_offline: {references: 16, crafting: {queries: 2, steps: 10}}
+      lira_offline: {references: 8}
+      rapid_lira: {references: 8}
+      canary_offline: {references: 8, crafting: {queries: 2, steps: 5}}
 
 tables:
   table3: {studies: [cifar10_small]}

@@ -17,6 +17,7 @@ from miaudit.models.build import build_feed, build_network
 from miaudit.models.feed import make_picks
 from miaudit.models.learner import Course, Learner, Pupil
 from miaudit.models.loop import train
+from miaudit.models.predict import predict
 from miaudit.models.privacy import PrivateLearner
 from miaudit.pipeline.direct import run
 
@@ -182,3 +183,6 @@ def test_a_texts_logits_do_not_depend_on_its_batch():
     picks, network = torch.tensor(make_picks(np.arange(2))), learner.pupils[0].network.eval()
     together, alone = (network(learner.course.feed(batch))[0] for batch in (picks, picks[:1]))
     torch.testing.assert_close(together, alone)
+    np.testing.assert_allclose(
+        predict(network, learner.course.feed, picks.numpy())[0], alone.detach(), atol=1e-5
+    )

@@ -1,10 +1,14 @@
 """Pretrained text classifiers from transformers, and their tokens."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from miaudit.arrays import Array
 from miaudit.config.recipe import Transformer
@@ -34,7 +38,18 @@ class TextClassifier(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         longest = int(tokens[:, 1].sum(1).max())
         fields = dict(zip(FIELDS, tokens[:, :, :longest].long().unbind(1), strict=False))
-        return self.model(**fields).logits
+        on_cpu = tokens.is_cpu and torch.backends.mkldnn.is_available()
+        with _LinearThroughOneDnn() if on_cpu and not torch.is_grad_enabled() else nullcontext():
+            return self.model(**fields).logits
+
+
+class _LinearThroughOneDnn(TorchFunctionMode):
+    """The same float32 products, which torch would give to MKL, slow on AMD's CPUs."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.linear and not kwargs:
+            return func(args[0].to_mkldnn(), *args[1:]).to_dense()
+        return func(*args, **(kwargs or {}))
 
 
 def tokenize(settings: Transformer, texts: Array) -> Array:
