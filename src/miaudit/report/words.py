@@ -55,7 +55,8 @@ def number(metric: str, value: float, unit: bool = True) -> str:
         return f"{value:.3f}"
     if math.isinf(value):
         return "∞"
-    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.3g}"
+    whole = value >= 100 or value == int(value) or metric == "break_even"
+    return f"{value:,.0f}" if whole else f"{value:.3g}"
 
 
 def attack_title(row: pd.Series, with_budget: bool = True) -> str:
