@@ -115,7 +115,7 @@ def test_a_mistake_stops_the_run_before_any_job(tmp_path, overlay, target, messa
 
 
 def test_a_users_network_is_found_in_the_working_directory(tmp_path):
-    code = "from torch import nn\nbuild = lambda shape, n: nn.Sequential(nn.Flatten(), nn.Linear(64, n))"
+    code = "from torch.nn import *\nbuild = lambda _, n: Sequential(Flatten(), Linear(64, n))"
     (tmp_path / "train.py").write_text(code)
     network = {"kind": "custom", "factory": "train:build"}
     snakemake(tmp_path, tiny(recipe={"network": network}, attacks=["loss"]), METRICS)
