@@ -122,6 +122,15 @@ def test_a_users_network_is_found_in_the_working_directory(tmp_path):
     assert pd.read_csv(tmp_path / METRICS)["model"].item() == "train:build"
 
 
+def test_several_outputs_can_be_named_in_a_new_folder(tmp_path):
+    targets = [
+        "results/tables/table1.md",
+        "results/tables/table2.csv",
+        "results/figures/figure4.png",
+    ]
+    assert {"table", "figure"} <= rules_run(snakemake(tmp_path, tiny(), *targets, "--dry-run"))
+
+
 def test_the_paper_config_plans_every_table_and_figure_with_no_data(tmp_path):
     output = snakemake(tmp_path, overlay_file("paper"), "--dry-run")
     expected = [f"tables/table{n}.csv" for n in range(1, 17)]

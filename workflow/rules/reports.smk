@@ -1,29 +1,41 @@
 # These outputs have fixed names, so a stamp file tells when what they show has changed.
 
 
-def sheet_of(rule_name, wildcards):
+def sheet_of(rule_name, *name):
     with plain_errors():
         if rule_name == "table":
-            return PLAN.table_sheet(wildcards.name)
+            return PLAN.table_sheet(*name)
         if rule_name == "figure":
-            return PLAN.figure_sheet(wildcards.name)
-    return PLAN.sheet() if rule_name == "report" else PLAN.sheet(with_views=False)
+            return PLAN.figure_sheet(*name)
+    return PLAN.sheet(with_views=rule_name == "report")
+
+
+def make_stamp(output, module):
+    key = receipts.sheet_key(sheet_of(*output), f"miaudit.report.{module}")
+    return receipts.stamp("-".join(output), key, refresh=IN_CHARGE and not workflow.dryrun)
+
+
+# All are written now: Snakemake lists a folder once, and would miss those written later.
+WRITERS = {
+    ("metrics",): "results",
+    ("report",): "page",
+    **{("table", name): "tables" for name in PLAN.tables},
+    **{("figure", name): "figures" for name in PLAN.figures},
+}
+STAMPS = {output: make_stamp(output, module) for output, module in WRITERS.items()}
 
 
 def sheet_order(rule_name):
     def order(wildcards):
-        return receipts.order_file(sheet_of(rule_name, wildcards), write=not workflow.dryrun)
+        return receipts.order_file(sheet_of(rule_name, *wildcards), write=not workflow.dryrun)
 
     return order
 
 
-def sheet_inputs(rule_name, module):
+def sheet_inputs(rule_name):
     def inputs(wildcards):
-        sheet = sheet_of(rule_name, wildcards)
-        name = "-".join([rule_name, *wildcards])
-        refresh = IN_CHARGE and not workflow.dryrun
-        stamp = receipts.stamp(name, receipts.sheet_key(sheet, module), refresh)
-        return [stamp, *(ancient(receipts.receipt(job)) for job in PLAN.jobs_behind(sheet))]
+        jobs = PLAN.jobs_behind(sheet_of(rule_name, *wildcards))
+        return [STAMPS[rule_name, *wildcards], *(ancient(receipts.receipt(job)) for job in jobs)]
 
     return inputs
 
@@ -31,7 +43,7 @@ def sheet_inputs(rule_name, module):
 rule metrics:
     """Write a row for each study, seed and attack."""
     input:
-        sheet_inputs("metrics", "miaudit.report.results"),
+        sheet_inputs("metrics"),
     output:
         "results/metrics.csv",
     log:
@@ -45,7 +57,7 @@ rule metrics:
 rule table:
     """Write a table as CSV, Markdown and LaTeX."""
     input:
-        sheet_inputs("table", "miaudit.report.tables"),
+        sheet_inputs("table"),
     output:
         multiext("results/tables/{name}", ".csv", ".md", ".tex"),
     log:
@@ -59,7 +71,7 @@ rule table:
 rule figure:
     """Draw a figure as PNG and PDF."""
     input:
-        sheet_inputs("figure", "miaudit.report.figures"),
+        sheet_inputs("figure"),
     output:
         multiext("results/figures/{name}", ".png", ".pdf"),
     log:
@@ -73,7 +85,7 @@ rule figure:
 rule report:
     """Write the HTML page, and the summary for the terminal."""
     input:
-        sheet_inputs("report", "miaudit.report.page"),
+        sheet_inputs("report"),
         expand("results/tables/{name}.csv", name=PLAN.tables),
         expand("results/figures/{name}.png", name=PLAN.figures),
     output:
