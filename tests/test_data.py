@@ -250,7 +250,7 @@ def test_parquet_images_stand_in_for_a_named_set(tmp_path):
             {"img": [png(PHOTOS[0]), png(PHOTOS[0, :8])], "label": [0, 1]},
             "row 1: the image is 32×8",
         ),
-        ({"img": [png(PHOTOS[0]), b"text"], "label": [0, 1]}, "row 1: the cell holds no"),
+        ({"img": [png(PHOTOS[0]), b"text"], "label": [0, 1]}, "row 1: there is no readable image"),
         ({"img": [png(PHOTOS[0])] * 2, "label": [0, None]}, "have no 'label'"),
         ({"img": [png(PHOTOS[0])] * 3, "label": [0, 1, -1]}, "unlabelled"),
         ({"img": [png(PHOTOS[0])], "labels": [0]}, "nearest valid one is 'labels'"),

@@ -34,7 +34,7 @@ def test_numbers_are_standardised_bits_kept_and_categories_spread(tmp_path):
     age = (np.array([30, 40, 50, 60]) - 45) / np.sqrt(125)
     pay = np.array([-1200, 0, -0.25, 1200.25]) / np.std([1200.5, 2400.25, 3600.75])
     missing, bonn, koeln, smoker = [0, 1, 0, 0], [0, 1, 0, 1], [1, 0, 1, 0], [1, 0, 1, 0]
-    np.testing.assert_allclose(table.inputs.T, [age, pay, missing, smoker, bonn, koeln], atol=1e-6)
+    np.testing.assert_allclose(table.inputs.T, [age, pay, smoker, missing, bonn, koeln], atol=1e-6)
     assert (table.labels.tolist(), table.class_names) == ([0, 1, 0, 1], ("ill", "well"))
 
 

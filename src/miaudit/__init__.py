@@ -1,1 +1,21 @@
 """Membership inference audits: does this model reveal who was in its training set?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from miaudit.errors import AuditError
+
+if TYPE_CHECKING:
+    from miaudit.auditing.api import audit
+    from miaudit.auditing.outputs import Audit
+
+__all__ = ["Audit", "AuditError", "audit"]
+
+# Imported on first use, so that planning and `miaudit --help` stay quick.
+_HOMES = {"audit": "miaudit.auditing.api", "Audit": "miaudit.auditing.outputs"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'miaudit' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

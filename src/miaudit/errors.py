@@ -1,5 +1,7 @@
 """Errors that users can act on."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -19,4 +21,18 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
 
 def require_extra(module: str, extra: str) -> None:
     if find_spec(module) is None:
-        raise AuditError(f"This needs {module}. In the checkout, run: pip install '.[{extra}]'")
+        raise AuditError(f"This needs {module}. Run: {_install_command(extra)}")
+
+
+def _install_command(extra: str) -> str:
+    """By the packages' own names, which works however miaudit itself was installed."""
+    from importlib.metadata import requires
+
+    from packaging.requirements import Requirement
+
+    wanted = [
+        f"{each.name}{each.specifier}"
+        for each in map(Requirement, requires("miaudit") or ())
+        if each.marker and each.marker.evaluate({"extra": extra})
+    ]
+    return shlex.join([sys.executable, "-m", "pip", "install", *wanted])

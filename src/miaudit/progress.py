@@ -10,8 +10,8 @@ SECONDS_BETWEEN_LINES = 15.0
 
 
 class Progress:
-    def __init__(self, task: str, total: int) -> None:
-        self._task, self._total, self._done = task, total, 0
+    def __init__(self, task: str, total: int, every: float = SECONDS_BETWEEN_LINES) -> None:
+        self._task, self._total, self._done, self._every = task, total, 0, every
         self._started = self._last_line = time.monotonic()
 
     def skip(self, steps: int) -> None:
@@ -21,7 +21,7 @@ class Progress:
     def advance(self, steps: int = 1) -> None:
         self._done += steps
         now = time.monotonic()
-        if now - self._last_line < SECONDS_BETWEEN_LINES:
+        if now - self._last_line < self._every or self._done >= self._total:
             return
         self._last_line = now
         share = self._done / self._total

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from miaudit.arrays import Floats
 from miaudit.attacks.base import Attack, UnrehearsedAttack
 from miaudit.attacks.evidence import Outputs, Rehearsal, Trial
 from miaudit.attacks.registry import attack_class
@@ -45,10 +46,14 @@ def _run(store: Store, spec: AttackSpec, device: str) -> None:
                 "rehearsal": scorer(rehearsal.trial),
                 "rehearsal_member": rehearsal.member,
             }
-        one_each = saved["target"].shape == trial.model.labels[trial.scored].shape
-        if not (one_each and all(np.isfinite(values).all() for values in saved.values())):
-            raise AuditError(f"The attack {spec.name} did not give each record one finite score.")
+        check_scores(spec.name, trial, *saved.values())
         np.savez(entry.folder / FILE, **saved)
+
+
+def check_scores(name: str, trial: Trial, scores: Floats, *others: Floats) -> None:
+    one_each = scores.shape == trial.model.labels[trial.scored].shape
+    if not (one_each and all(np.isfinite(values).all() for values in (scores, *others))):
+        raise AuditError(f"The attack {name} did not give each record one finite score.")
 
 
 def load_trial(store: Store, spec: TrialSpec, data: tuple[str, ...] = ()) -> Trial:

@@ -70,7 +70,34 @@ class TextColumn:
         return f"row {self.lines[row]}, column '{self.name}': '{self.values[self.codes[row]]}'"
 
 
-def decimal_mark(columns: list[TextColumn], separator: str) -> str:
+def parse_columns(
+    frame: pd.DataFrame, label: str, categorical: set[str], mark: str | None, separator: str
+) -> dict[str, Floats | TextColumn]:
+    """Each column as numbers, NaN where missing, or as text."""
+    texts = {
+        name: TextColumn.of(column)
+        for name, column in frame.items()
+        if name in categorical or not pd.api.types.is_numeric_dtype(column)
+    }
+    numeric = {n: text for n, text in texts.items() if n not in categorical and text.is_numeric}
+    mark = mark or _decimal_mark(list(numeric.values()), separator, frame)
+    if label in numeric and numeric[label].unreadable(mark).any():
+        del numeric[label]  # classes such as 1, 2, 3+
+    parsed: dict[str, Floats | TextColumn] = {}
+    for name, column in frame.items():
+        if name in numeric:
+            parsed[name] = numeric[name].numbers(mark)
+        else:
+            parsed[name] = texts[name] if name in texts else column.to_numpy(float, na_value=np.nan)
+    return parsed
+
+
+def has_fractions(frame: pd.DataFrame) -> bool:
+    """Among the columns that are numbers already."""
+    return any(cells.dtype.kind == "f" and (cells % 1 > 0).any() for _, cells in frame.items())
+
+
+def _decimal_mark(columns: list[TextColumn], separator: str, frame: pd.DataFrame) -> str:
     """The mark under which more of a file's numbers can be read."""
     faults = {
         mark: sum(int(column.unreadable(mark)[column.codes].sum()) for column in columns)
@@ -82,7 +109,7 @@ def decimal_mark(columns: list[TextColumn], separator: str) -> str:
         differ = np.abs(column.readings["."] - column.readings[","]) > 0
         if separator == ",":  # such a file's points are decimal points
             differ &= column.values.str.contains(",").to_numpy(bool)
-        if differ.any():
+        if differ.any() and not has_fractions(frame):
             raise AuditError(
                 f"{column.first(differ)} can be read in two ways. Set `decimal` to '.' or ','."
             )

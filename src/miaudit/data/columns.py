@@ -16,7 +16,7 @@ def plain_name(name: str) -> str:
     return plain(name.replace("_", " ").replace("-", " "))
 
 
-def find_column(wanted: str, names: Sequence[str], path: Path) -> str:
+def find_column(wanted: str, names: Sequence[str], path: Path | str) -> str:
     matches = [name for name in names if plain_name(name) == plain_name(wanted)]
     if not matches:
         raise AuditError(f"{path}: {unknown('column', wanted, names)}")

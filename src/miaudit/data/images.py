@@ -1,37 +1,60 @@
-"""Users' images: Parquet files of encoded images, as Hugging Face exports them."""
+"""Users' images: Parquet files as Hugging Face exports them, or a folder for each class."""
 
+from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from PIL import Image
 
 from miaudit.arrays import Array
 from miaudit.data.columns import find_column
 from miaudit.data.dataset import Dataset, check_size
+from miaudit.data.sheets import read_parquet
 from miaudit.errors import AuditError
 from miaudit.progress import Progress
 
 EIGHT_BIT_GREY = {"1", "L", "LA"}
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
 
 def read_images(paths: list[Path], label: str | None = None, image: str | None = None) -> Dataset:
+    return Dataset.labelled(*read_parquet_images(paths, label, image))
+
+
+def read_image_folder(folder: Path, side: int | None) -> tuple[Array, Array, list[str]]:
+    """From `folder/CLASS/**`: the pixels, the labels and the files' names."""
+    suffixes = {end for end, kind in Image.registered_extensions().items() if kind in FORMATS}
+    names = [
+        path.relative_to(folder)
+        for path in sorted(folder.glob("*/**/*"))
+        if path.suffix.lower() in suffixes
+    ]
+    names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    if not names:
+        raise AuditError(f"{folder} should hold a folder of images for each class, and has none.")
+    pixels = _decode([(str(folder / name), folder / name) for name in names], folder, [], side)
+    labels = np.array([name.parts[0] for name in names])
+    return _stacked(pixels), labels, [name.as_posix() for name in names]
+
+
+def read_parquet_images(
+    paths: list[Path], label: str | None, image: str | None = None, side: int | None = None
+) -> tuple[Array, Array]:
     """Without `label`, the column is `label`, or `fine_label` as in CIFAR-100's export."""
     pixels: list[Array] = []
     labels = []
     for path in paths:
-        try:
-            table = pq.read_table(path)
-        except pa.ArrowException as error:
-            raise AuditError(f"{path} is not a readable Parquet file: {error}") from error
+        table = read_parquet(path)
         wanted = label or ("fine_label" if "fine_label" in table.column_names else "label")
         column = table[find_column(wanted, table.column_names, path)]
         if column.null_count:
             raise AuditError(f"{path}: {column.null_count} images have no '{wanted}'.")
         labels += column.to_pylist()
-        pixels += _decode(_encoded_images(table, image, path), path, pixels)
+        cells = enumerate(_encoded_images(table, image, path))
+        sources = [(f"{path}, row {row}", BytesIO(cell or b"")) for row, cell in cells]
+        pixels += _decode(sources, path, pixels, side)
     if -1 in labels:
         raise AuditError(
             f"{labels.count(-1)} images in {paths[0].parent} have the label -1, which marks "
@@ -39,13 +62,16 @@ def read_images(paths: list[Path], label: str | None = None, image: str | None =
         )
     if not pixels:
         raise AuditError(f"{paths[0]} holds no images.")
+    return _stacked(pixels), np.array(labels)
+
+
+def _stacked(pixels: list[Array]) -> Array:
     shape = (*pixels[0].shape[:2], max(each.shape[2] for each in pixels))
-    stacked = np.stack([np.broadcast_to(each, shape) for each in pixels])
-    return Dataset.labelled(stacked, np.array(labels))
+    return np.stack([np.broadcast_to(each, shape) for each in pixels])
 
 
 def _encoded_images(table: pa.Table, image: str | None, path: Path) -> list[bytes | None]:
-    holders = [field.name for field in table.schema if _holds_images(field.type)]
+    holders = [field.name for field in table.schema if holds_images(field.type)]
     if not holders or (image is None and len(holders) > 1):
         raise AuditError(
             f"{path} should have one column of encoded images, and has {len(holders)}. "
@@ -55,31 +81,39 @@ def _encoded_images(table: pa.Table, image: str | None, path: Path) -> list[byte
     return [cell["bytes"] if isinstance(cell, dict) else cell for cell in cells]
 
 
-def _holds_images(kind: pa.DataType) -> bool:
+def holds_images(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):
         return kind.get_field_index("bytes") >= 0
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
-def _decode(cells: list[bytes | None], path: Path, earlier: list[Array]) -> list[Array]:
+def _decode(
+    sources: Sequence[tuple[str, Path | BytesIO]],
+    path: Path,
+    earlier: list[Array],
+    side: int | None,
+) -> list[Array]:
+    """`sources` are each image's place, for errors, and its file."""
     decoded: list[Array] = []
-    progress = Progress(f"Decoding {path.name}", len(cells))
-    for row, cell in enumerate(cells):
+    progress = Progress(f"Decoding {path.name}", len(sources))
+    for place, source in sources:
         try:
-            picture = Image.open(BytesIO(cell or b""))
-            if picture.mode[0] in "IF":
-                raise AuditError(f"{path}, row {row}: the image has more than 8 bits a channel.")
-            mode = "L" if picture.mode in EIGHT_BIT_GREY else "RGB"
-            pixels = np.atleast_3d(np.asarray(picture.convert(mode)))
+            with Image.open(source, formats=FORMATS) as opened:
+                if opened.mode[0] in "IF":
+                    raise AuditError(f"{place}: the image has more than 8 bits a channel.")
+                picture = opened.convert("L" if opened.mode in EIGHT_BIT_GREY else "RGB")
         except (OSError, Image.DecompressionBombError) as error:
-            raise AuditError(f"{path}, row {row}: the cell holds no readable image.") from error
+            raise AuditError(f"{place}: there is no readable image.") from error
+        if side:
+            picture = picture.resize((side, side), Image.Resampling.BILINEAR)
+        pixels = np.atleast_3d(np.asarray(picture))
         first = (earlier or decoded or [pixels])[0]
         if pixels.shape[:2] != first.shape[:2]:
             raise AuditError(
-                f"{path}, row {row}: the image is {picture.width}×{picture.height}, and the first "
+                f"{place}: the image is {picture.width}×{picture.height}, and the first "
                 f"is {first.shape[1]}×{first.shape[0]}. Resize them all to one size."
             )
-        check_size(path.parent, (len(earlier) + len(cells)) * pixels.nbytes)
+        check_size(path.parent, (len(earlier) + len(sources)) * pixels.nbytes)
         decoded.append(pixels)
         progress.advance()
     return decoded

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_
 
 from miaudit.attacks.base import Allowance, BaseAttack, Needs
 from miaudit.attacks.registry import ATTACKS, attack_class
+from miaudit.config.audit import MAX_REFERENCES
 from miaudit.config.base import Name, Settings, describe
 from miaudit.config.data import Modality, SplitSettings, UserData
 from miaudit.config.recipe import Recipe, accepted_data, network_name
@@ -19,7 +20,6 @@ from miaudit.errors import AuditError, unknown
 VARIANT = "--"
 """Joins a study's name to the values of its `vary`."""
 
-MAX_REFERENCES = 4_096
 MAX_VIEWS = 1_024
 AUGMENTED_VIEWS = 8
 

@@ -6,13 +6,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from miaudit.config.views import View
 from miaudit.report.grid import Grid
 from miaudit.report.results import load_results, with_columns
 from miaudit.report.summary import COSTS, cell, summarise
 from miaudit.report.tables import build_table
+from miaudit.report.templates import render
 from miaudit.report.words import (
     TOO_FEW,
     attack_title,
@@ -49,10 +49,8 @@ def write_report(store: Store, sheet: Sheet, page: Path, summary: Path) -> None:
         )
         for name, view in sheet.figures.items()
     }
-    environment = Environment(
-        loader=PackageLoader("miaudit.report", "assets"), autoescape=True, undefined=StrictUndefined
-    )
-    html = environment.get_template("report.html.jinja").render(
+    html = render(
+        "report.html.jinja",
         provenance=provenance(results),
         studies=studies,
         tables=tables,

@@ -43,12 +43,16 @@ def _source_file(module: str) -> Path | None:
     return next((file for file in files if file.is_file()), None)
 
 
-@cache
 def _read(module: str) -> tuple[str, list[str]]:
     """The module's bare code, and the modules of its own project that it imports."""
     path = _source_file(module)
     assert path is not None
-    tree = ast.parse(path.read_bytes(), path)
+    return _parse(module, path, path.read_bytes())
+
+
+@cache
+def _parse(module: str, path: Path, source: bytes) -> tuple[str, list[str]]:
+    tree = ast.parse(source, path)
     for node in ast.walk(tree):
         documented = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
         if documented and ast.get_docstring(node) is not None:  # type: ignore[arg-type]

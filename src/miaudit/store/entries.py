@@ -20,6 +20,10 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 
+class _DamagedError(AuditError):
+    pass
+
+
 def check_format(found: object, supported: int, what: object) -> None:
     if str(found) != str(supported):
         raise AuditError(
@@ -55,6 +59,13 @@ class Store:
         except (FileNotFoundError, ValueError, KeyError):
             return False
 
+    def is_intact(self, shelf: Shelf, key: str) -> bool:
+        """Like `has`, but by the checksums. A corrupt entry is discarded."""
+        try:
+            return all(self.file(shelf, key, n) for n in self._whole_manifest(shelf, key)["files"])
+        except _DamagedError:
+            return False
+
     def facts(self, shelf: Shelf, key: str) -> dict[str, Any]:
         return self._whole_manifest(shelf, key)["facts"]
 
@@ -64,7 +75,7 @@ class Store:
         path = self.folder(shelf, key) / name
         if checksum(path) != expected:
             self.discard(shelf, key)
-            raise AuditError(f"{path} is corrupt. Run again, and it will be made anew.")
+            raise _DamagedError(f"{path} is corrupt. Run again, and it will be made anew.")
         return path
 
     def discard(self, shelf: Shelf, key: str) -> None:
@@ -101,7 +112,7 @@ class Store:
     def _whole_manifest(self, shelf: Shelf, key: str) -> dict[str, Any]:
         folder = self.folder(shelf, key)
         if not self.has(shelf, key):
-            raise AuditError(
+            raise _DamagedError(
                 f"{folder} is missing or damaged. Run again, and it will be made anew."
             )
         return self._manifest(folder)

@@ -10,6 +10,8 @@ from miaudit.attacks.rotation.shared import MOST_SHADOWS, Rotation
 from miaudit.config.queries import Logits
 from miaudit.errors import AuditError
 
+MOST_EXAMPLES_A_TURN = 50_000  # records come in random order
+
 
 class RotationOnline(Rotation):
     """One scorer, trained with each reference as the shadow of those outside its own pair."""
@@ -21,34 +23,39 @@ class RotationOnline(Rotation):
         return Needs(logits, logits, self.count(allowance, "online"), "online", every_record=True)
 
     def fit(self, rehearsal: Rehearsal) -> Scorer:
-        trained_on, panel = rehearsal.trial.trained_on, self.panel(rehearsal.trial)
-        size = _block_size(trained_on)
-        blocks = np.arange(len(trained_on)) // size
+        trial = rehearsal.trial
+        trained_on, size = trial.trained_on, block_size(trial.trained_on)
+        if not size or len(trained_on) < 2 * size:
+            raise AuditError(
+                f"rotation_online needs at least 4 models, in complementary pairs or equal blocks "
+                f"of folds. These {len(trained_on)} are not."
+            )
+        blocks, panel = np.arange(len(trained_on)) // size, self.panel(trial)
+        examples = trained_on[:, :MOST_EXAMPLES_A_TURN]
         # A shadow's own block would give its members away, so it is not among its references.
         turns = (
-            (_describe(panel, 1 + i, trained_on, blocks != blocks[i]), trained_on[i])
-            for i in range(min(len(trained_on), MOST_SHADOWS))
+            (_describe(panel, 1 + i, examples, blocks != blocks[i]), examples[i])
+            for i, shadow in enumerate(trial.references[:MOST_SHADOWS])
+            if shadow is not trial.model  # which is kept unseen, to judge the scorer by
         )
         classify = self.learn(turns, rehearsal)
 
         def score(attacked: Trial) -> Floats:
-            own = panel if attacked is rehearsal.trial else self.panel(attacked)
-            return classify(_describe(own, 0, attacked.trained_on, np.ones(len(blocks), bool)))
+            own = panel if attacked is trial else self.panel(attacked)
+            usable = np.ones(len(attacked.references), bool)
+            return classify(_describe(own, 0, attacked.trained_on, usable))
 
         return score
 
 
-def _block_size(trained_on: Mask) -> int:
+def block_size(trained_on: Mask) -> int | None:
     """How many models in a row hold every record equally often: 2 for pairs."""
-    for size in range(2, len(trained_on) // 2 + 1):
+    for size in range(2, len(trained_on) + 1):
         if len(trained_on) % size == 0:
             counts = trained_on.reshape(-1, size, trained_on.shape[1]).sum(axis=1)
             if (counts == counts[0, 0]).all() and 0 < counts[0, 0] < size:
                 return size
-    raise AuditError(
-        f"rotation_online needs at least 4 models, in complementary pairs or equal blocks of "
-        f"folds. These {len(trained_on)} are not."
-    )
+    return None
 
 
 def _describe(panel: Panel, model: int, trained_on: Mask, usable: Mask) -> Floats:

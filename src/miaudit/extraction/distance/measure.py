@@ -1,5 +1,7 @@
 """Label-only queries about records: their labels, and their distances to the boundary."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from miaudit.arrays import Floats, Ints
@@ -15,7 +17,7 @@ RANDOM_GOALS = 200
 
 
 def measure(
-    model: FlatModel,
+    model: FlatModel | Callable[[Floats], Ints],
     records: Floats,
     labels: Ints | None,
     domain: Domain,
@@ -26,7 +28,8 @@ def measure(
 
     A record that the model misclassifies is at distance 0. Without `labels` none is.
     """
-    oracle = LabelOracle(model.labels, None if isinstance(query, HopSkipJump) else domain)
+    target = model.labels if isinstance(model, FlatModel) else model
+    oracle = LabelOracle(target, None if isinstance(query, HopSkipJump) else domain)
     predicted = oracle(records)
     labels = predicted if labels is None else labels
     if isinstance(query, Label):
@@ -36,6 +39,7 @@ def measure(
     if not right.any():
         return distances, labels, oracle.queries
     if isinstance(query, Linearised):
+        assert isinstance(model, FlatModel)
         distances[right], _ = nearest_boundary(model, *own, domain, query)
         return distances, labels, oracle.queries
     # Searches need points on the far side. Random inputs nearly always supply them.

@@ -1,0 +1,46 @@
+"""Three scikit-learn models to audit: a forest and boosting on Adult, and an MLP on Location."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import skops.io
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.neural_network import MLPClassifier
+
+from miaudit.data.catalog import CATALOG
+from miaudit.data.download import fetch
+from miaudit.data.published.bits import read_location
+
+CASES = ("forest", "boosting", "mlp")
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+def make_case(name: str, data_dir: Path, seed: int) -> tuple[BaseEstimator, Pair, Pair]:
+    """The fitted model, its members and as many non-members. Adult is `adult/adult.data`."""
+    if name == "mlp":
+        files = [fetch(each, data_dir / "location") for each in CATALOG["location"].downloads]
+        location = read_location(files)
+        inputs, labels, size = location.inputs.astype(np.float32), location.labels, 1_600
+        model = MLPClassifier((128,), max_iter=200)
+    else:
+        adult = pd.read_csv(data_dir / "adult/adult.data", header=None, skipinitialspace=True)
+        inputs = pd.get_dummies(adult.iloc[:, :-1]).to_numpy(np.float32)
+        labels, size = (adult[14] == ">50K").to_numpy(int), 10_000
+        boosting = HistGradientBoostingClassifier(max_iter=300, early_stopping=False)
+        model = RandomForestClassifier() if name == "forest" else boosting
+    rows = np.random.default_rng(seed).permutation(len(inputs))
+    members, nonmembers = ((inputs[own], labels[own]) for own in np.split(rows[: 2 * size], 2))
+    with warnings.catch_warnings(action="ignore"):
+        return model.set_params(random_state=seed).fit(*members), members, nonmembers
+
+
+def save_case(name: str, data_dir: Path, seed: int, folder: Path) -> None:
+    model, *pairs = make_case(name, data_dir, seed)
+    folder.mkdir(parents=True, exist_ok=True)
+    skops.io.dump(model, folder / "model.skops")
+    for file, (inputs, labels) in zip(("members.csv", "nonmembers.csv"), pairs, strict=True):
+        frame = pd.DataFrame(inputs).add_prefix("x").assign(label=labels)
+        frame.to_csv(folder / file, index=False, float_format="%.9g")

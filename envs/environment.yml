@@ -1,0 +1,34 @@
+# From the root of a checkout:
+#   conda env create --file envs/environment.yml
+#   conda activate miaudit
+#   pip install --editable .
+# For a GPU, replace pytorch-cpu with pytorch-gpu.
+name: miaudit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pytorch-cpu>=2.11
+  - torchvision>=0.26
+  - adversarial-robustness-toolbox>=1.20,<2
+  - filelock>=3.16
+  - jinja2>=3.1,<4
+  - matplotlib-base>=3.9,<4
+  - mlxtend>=0.23,<1
+  - numpy>=2,<3
+  - pandas>=2.2,<4
+  - pillow>=10
+  - pyarrow>=17
+  - pydantic>=2.9,<3
+  - pyyaml>=6,<7
+  - requests>=2.32,<3
+  - safetensors>=0.4,<1
+  - scikit-learn>=1.6,<2
+  - scipy>=1.13,<2
+  - tabulate>=0.9,<1
+  # conda-forge lacks Snakemake, and its skops is too old.
+  - pip:
+      - skops>=0.16,<1
+      - snakemake>=9.11,<10

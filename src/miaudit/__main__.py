@@ -1,0 +1,5 @@
+import sys
+
+from miaudit.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,157 @@
+"""`miaudit.audit()`: the stages in order."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from miaudit.auditing import from_model, from_scores
+from miaudit.auditing.attacking import choose_headline, run_attacks
+from miaudit.auditing.case import Case
+from miaudit.auditing.findings import metrics_of, run_blind, summarise
+from miaudit.auditing.outputs import Audit, private_folder, write_outputs
+from miaudit.auditing.staging import needs_of
+from miaudit.auditing.subjects.base import Subject
+from miaudit.auditing.subjects.opening import open_model, users_function
+from miaudit.auditing.subjects.users_recipe import users_trainer
+from miaudit.config.audit import AuditSettings
+from miaudit.config.base import describe
+from miaudit.errors import AuditError
+from miaudit.store.entries import Store
+
+File = str | os.PathLike[str]
+
+
+def audit(
+    model: Any = None,
+    members: Any = None,
+    nonmembers: Any = None,
+    *,
+    label: str | None = None,
+    out: File = "audit",
+    population: Any = None,
+    id: str | None = None,
+    group: str | None = None,
+    drop: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
+    classes: Sequence[Any] | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    image_size: int | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    train: str | Callable[..., Any] | None = None,
+    network: Any = None,
+    trust_pickle: bool | None = None,
+    endpoint: str | None = None,
+    model_version: str | None = None,
+    query_budget: int | None = None,
+    rate: float | None = None,
+    batch_size: int | None = None,
+    timeout: float | None = None,
+    scores: File | None = None,
+    reference_scores: Sequence[File] | None = None,
+    attacks: Sequence[str] | None = None,
+    references: int | None = None,
+    seed: int | None = None,
+    base_rate: float | None = None,
+    fail_above: float | None = None,
+    cores: int | None = None,
+    device: Literal["auto", "cpu", "cuda"] | None = None,
+    fresh: bool | None = None,
+    quiet: bool = False,
+) -> Audit:
+    """Attack a classifier, write a report into `out`, and return the result.
+
+    `model` is a fitted estimator, a torch module, a function, or a model's file. `members` are the
+    records that it trained on, and `nonmembers` are held-out records from the same source. Each is
+    a path, a data frame with the column `label`, or a pair (inputs, labels).
+
+    The other arguments are the options of `miaudit audit`; None stands for the default. Bad input
+    raises AuditError.
+    """
+    given = {n: v for n, v in locals().items() if n in AuditSettings.model_fields and v is not None}
+    try:
+        settings = AuditSettings.model_validate(given)
+    except ValidationError as error:
+        raise AuditError(describe(error)) from None
+    for name in settings.attacks:
+        needs_of(name)
+    if sum(each is not None for each in (model, endpoint, scores)) != 1:
+        raise AuditError("Give one of --model, --endpoint and --scores.")
+    sources = {"members": members, "nonmembers": nonmembers, "population": population}
+    sources = {name: source for name, source in sources.items() if source is not None}
+    with _progress_lines(not quiet):
+        if scores is not None:
+            if sources or train:
+                raise AuditError("--scores takes no records or training function: only tables.")
+            paths = (
+                [reference_scores]
+                if isinstance(reference_scores, str | os.PathLike)
+                else reference_scores
+            )
+            case = from_scores.gather(Path(scores), [Path(each) for each in paths or ()], settings)
+        elif reference_scores:
+            raise AuditError("--reference-scores goes with --scores.")
+        else:
+            case = _from_model(model, network, train, sources, settings, Path(out))
+        return _conclude(case, settings, Path(out))
+
+
+def _from_model(
+    model: Any,
+    network: Any,
+    train: Any,
+    sources: dict[str, Any],
+    settings: AuditSettings,
+    out: Path,
+) -> Case:
+    if not sources.keys() >= {"members", "nonmembers"}:
+        raise AuditError("Give --members, the training records, and --nonmembers, held-out ones.")
+    store = Store(out / "private" / "store")
+    target: Subject
+    if model is None:
+        from miaudit.auditing.subjects.endpoint import Endpoint
+
+        target = Endpoint(settings, store)
+    else:
+        target = open_model(model, users_function(network, "--network"), settings.trust_pickle)
+    if train is None:
+        trainer = target.trainer()
+    else:
+        members = sources["members"]
+        as_tensors = isinstance(members, tuple | list) and hasattr(members[0], "detach")
+        trainer = users_trainer(users_function(train, "--train"), target, as_tensors)
+    private_folder(out)
+    case = from_model.gather(target, trainer, sources, settings, store)
+    case.hashes.update(from_model.file_hashes({"model": model}))
+    return case
+
+
+def _conclude(case: Case, settings: AuditSettings, out: Path) -> Audit:
+    private_folder(out)
+    optional = not settings.attacks
+    outcomes = run_attacks(case.evidence, case.attacks, optional, settings.seed, settings.device)
+    metrics = metrics_of(case, outcomes, choose_headline(outcomes), settings.seed)
+    summary = summarise(case, outcomes, metrics, run_blind(case), settings)
+    return write_outputs(out, summary, metrics, case.truth, outcomes)
+
+
+@contextmanager
+def _progress_lines(shown: bool) -> Iterator[None]:
+    logger, handler = logging.getLogger("miaudit"), logging.StreamHandler()
+    before = logger.level, logger.propagate
+    if shown:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(before[0])
+        logger.propagate = before[1]

@@ -1,0 +1,136 @@
+"""Gathering a case from score tables alone. The target's membership is taken out here."""
+
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from miaudit.auditing.attacking import default_attacks
+from miaudit.auditing.case import Case
+from miaudit.auditing.evidence import Answers, Evidence
+from miaudit.auditing.from_model import file_hashes
+from miaudit.auditing.inputs.score_files import ScoreFile, read_score_file
+from miaudit.auditing.replies import raise_zeros
+from miaudit.auditing.truth import Truth
+from miaudit.config.audit import MAX_REFERENCES, AuditSettings
+from miaudit.data.dataset import check_size
+from miaudit.errors import AuditError
+from miaudit.progress import Progress
+from miaudit.seeds import generator
+from miaudit.signals.table import ScoreTable
+
+UNCOVERED = "no reference on one side"
+MOST_UNCOVERED = 0.15
+
+
+def gather(scores: Path, reference_scores: Sequence[Path], settings: AuditSettings) -> Case:
+    if len(reference_scores) > MAX_REFERENCES:
+        raise AuditError(f"The limit is {MAX_REFERENCES:,} references.")
+    target = read_score_file(scores, settings.group)
+    check_size("The score tables", target.logits.nbytes * (1 + len(reference_scores)))
+    order = generator("candidates", settings.seed).permutation(len(target.records))
+    online, offline = _read_references(target, reference_scores)
+    covered = _covered(online, target.records)[order]
+    about = pd.DataFrame({"source": "scores", "row": order, "id": target.records[order]})
+    if target.records.dtype.kind in "iu":
+        about["row"] = about["id"]
+    about = about.assign(member=target.member[order], label=target.labels[order])
+    if target.groups is not None:
+        about["group"] = target.groups[order]
+    truth = Truth(about, about[:0].assign(reason="")).only(covered, UNCOVERED)
+    candidates = target.records[order[covered]]
+    # The attacker's own records are those that all the offline references have answered on.
+    own = reduce(pd.Index.intersection, [each.records for each in offline or [target]])
+    own = own.difference(target.records)
+    everyone = candidates.append(own[generator("own", settings.seed).permutation(len(own))])
+    sizes = [int(each.member.sum()) for each in online or offline]
+    evidence = Evidence(
+        _answers(target, candidates, blind=True),
+        _in_blocks([_answers(online.pop(0), candidates) for _ in range(len(online))]),
+        [_answers(offline.pop(0), everyone) for _ in range(len(offline))],
+        float(truth.member.mean()),
+    )
+    raise_zeros(
+        [each["logits"].values for each in (evidence.target, *evidence.online, *evidence.offline)]
+    )
+    files = {"scores": scores} | {f"reference {i}": path for i, path in enumerate(reference_scores)}
+    return Case(
+        evidence,
+        truth,
+        settings.attacks or default_attacks(False, True, bool(evidence.offline)),
+        [str(i) for i in range(target.logits.shape[2])],
+        "score tables",
+        int(target.member.sum()),
+        sizes if all(sizes) else [],
+        hashes=file_hashes(files),
+    )
+
+
+def _read_references(
+    target: ScoreFile, paths: Sequence[Path]
+) -> tuple[list[ScoreFile], list[ScoreFile]]:
+    """Those that trained on some candidate, and those that did not."""
+    online, offline, progress = [], [], Progress("Reading score tables", len(paths), every=2)
+    seen: dict[bytes, Path] = {}
+    for path in paths:
+        file = read_score_file(path)
+        rows = file.records.get_indexer(target.records)
+        if (rows < 0).any():
+            raise AuditError(f"{path} lacks {(rows < 0).sum():,} of the records in {target.path}.")
+        if file.logits.shape[1:] != target.logits.shape[1:]:
+            raise AuditError(
+                f"{path} has (views, classes) of {file.logits.shape[1:]}, and {target.path} has "
+                f"{target.logits.shape[1:]}."
+            )
+        if (file.labels[rows] != target.labels).any():
+            raise AuditError(f"{path} gives some records other labels than {target.path} does.")
+        if (file.member[rows] == target.member).all():
+            raise AuditError(
+                f"{path} has the target's own members. A reference's `member` says what that "
+                "reference trained on, and the target is no reference."
+            )
+        mark = file.logits[rows].tobytes()[: 2**16] + file.member.tobytes()
+        if (twin := seen.setdefault(mark, path)) is not path:
+            raise AuditError(f"{path} repeats {twin}. Give each reference once.")
+        (online if file.member[rows].any() else offline).append(file)
+        progress.advance()
+    return online, offline
+
+
+def _covered(online: list[ScoreFile], records: pd.Index) -> np.ndarray:
+    """The candidates that some reference trained on and some did not."""
+    inside = np.array([each.member[each.records.get_indexer(records)] for each in online])
+    if not online:
+        return np.ones(len(records), bool)
+    covered = inside.any(axis=0) & ~inside.all(axis=0)
+    if (~covered).mean() > MOST_UNCOVERED:
+        raise AuditError(
+            f"For {(~covered).mean():.0%} of the candidates, all or none of the {len(online)} online "
+            "references trained on them. Give more, best in complementary pairs."
+        )
+    return covered
+
+
+def _answers(file: ScoreFile, records: pd.Index, blind: bool = False) -> Answers:
+    rows = file.records.get_indexer(records)
+    member = None if blind else file.member[rows]
+    return {
+        "logits": ScoreTable(np.arange(len(rows)), file.labels[rows], member, file.logits[rows])
+    }
+
+
+def _in_blocks(references: list[Answers]) -> list[Answers]:
+    """Complementary pairs side by side, whatever the order of the files. One without a partner
+    is left out, unless most have none."""
+    masks = [np.asarray(each["logits"].member) for each in references]
+    waiting: dict[bytes, int] = {}
+    paired: list[int] = []
+    for i, mask in enumerate(masks):
+        if (partner := waiting.pop((~mask).tobytes(), None)) is None:
+            waiting[mask.tobytes()] = i
+        else:
+            paired += [partner, i]
+    is_paired = len(paired) >= max(4, len(references) - 1)
+    return [references[i] for i in paired] if is_paired else references

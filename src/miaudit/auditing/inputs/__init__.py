@@ -1,0 +1,1 @@
+"""The records that a user brings, read as their model takes them."""

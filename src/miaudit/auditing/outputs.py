@@ -1,0 +1,107 @@
+"""An audit's result, and its files."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from miaudit.auditing.attacking import Outcome
+from miaudit.auditing.truth import Truth
+from miaudit.evaluation.roc import Roc
+from miaudit.report.audit_page import audit_page
+from miaudit.report.audit_words import conclusion
+from miaudit.report.results import write_csv
+from miaudit.store.files import atomic, write_text
+
+MOST_EXPOSED = 1_000
+FORMULA = r"^\s*[=+\-@\t\r]"
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    summary: dict[str, Any]
+    """What `summary.json` holds."""
+    metrics: pd.DataFrame
+    """A row for each attack."""
+    records: pd.DataFrame
+    """Private: a row for each attacked record, the most exposed first."""
+    report: Path
+
+    @property
+    def verdict(self) -> Literal["leak", "no_leak_found", "confounded"]:
+        return self.summary["verdict"]
+
+    @property
+    def attack(self) -> str:
+        """The headline's name."""
+        return self.summary["attack"]
+
+    @property
+    def passed(self) -> bool:
+        """Whether it passed the gate of `fail_above`, if there was one."""
+        return not self.summary["gate"] or self.summary["gate"]["passed"]
+
+    def __repr__(self) -> str:
+        title, paragraphs = conclusion(self.summary)
+        return "\n".join([title, *paragraphs, f"Report: {self.report}"])
+
+
+def private_folder(out: Path) -> Path:
+    """Closed to other users, and to git."""
+    folder = out / "private"
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    write_text(folder / ".gitignore", "*\n")
+    return folder
+
+
+def write_outputs(
+    out: Path,
+    summary: dict[str, Any],
+    metrics: pd.DataFrame,
+    truth: Truth,
+    outcomes: dict[str, Outcome],
+) -> Audit:
+    scores = {name: outcome.scores for name, outcome in outcomes.items()}
+    order = np.argsort(-scores[summary["attack"]], kind="stable")
+    records = _tidy(truth.about.assign(**scores).iloc[order])
+    records.insert(3, "rank", np.arange(1, len(records) + 1))
+    curves = {name: Roc.of(truth.member, own) for name, own in scores.items()}
+    texts = {
+        "summary.json": json.dumps(summary, indent=2, allow_nan=False) + "\n",
+        "report.html": audit_page(summary, metrics, curves),
+    }
+    # All are written before any is replaced, so that a fault leaves the last audit's set whole.
+    with ExitStack() as stack:
+
+        def place(name: str) -> Path:
+            return stack.enter_context(atomic(out / name))
+
+        for name, text in texts.items():
+            place(name).write_text(text, encoding="utf-8")
+        write_csv(place("metrics.csv"), metrics)
+        records.to_parquet(place("private/records.parquet"), index=False)
+        _tidy(truth.set_aside).to_parquet(place("private/set_aside.parquet"), index=False)
+        exposed = records[records["member"]][:MOST_EXPOSED]
+        write_csv(place("private/most_exposed.csv"), _without_formulas(exposed))
+    return Audit(summary, metrics, records, out / "report.html")
+
+
+def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
+    first = ["source", "row", "member"]
+    frame = frame[[*first, *frame.columns.drop(first)]].reset_index(drop=True)
+    mixed = [name for name in frame if frame[name].dtype == object]
+    return frame.astype(dict.fromkeys(mixed, "string"))
+
+
+def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
+    """A spreadsheet takes a cell that starts with an apostrophe as text."""
+    texts = {
+        name: cells.astype("string") for name, cells in frame.items() if cells.dtype.kind == "O"
+    }
+    return frame.assign(
+        **{n: t.str.replace(f"({FORMULA})", r"'\1", regex=True) for n, t in texts.items()}
+    )

@@ -1,0 +1,54 @@
+"""The queries of an audit. The target and every reference get the same."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from miaudit.arrays import Floats, Ints
+from miaudit.auditing.candidates import Candidates
+from miaudit.auditing.replies import Classes, as_labels, log_probabilities
+from miaudit.auditing.subjects.base import Inputs, Subject, take
+from miaudit.config.queries import Query
+from miaudit.seeds import generator
+
+SHARES_CHANGED = (0.1, 0.2, 0.3, 0.45)
+
+
+@dataclass(frozen=True)
+class Probing:
+    candidates: Candidates
+    classes: Classes
+    attacked: int
+    """The first so many candidates."""
+    labels_only: bool
+    seed: int
+    views: int = 1
+    """Labels say little, so they are also asked for near each record."""
+    searches: dict[str, tuple[Query, int]] = field(default_factory=dict)
+    """By attack, a way to measure the distance to the boundary, and the queries it may take."""
+
+    @property
+    def labels(self) -> Ints:
+        """The class of every record."""
+        return self.classes.of_label[self.candidates.labels]
+
+    def answers(self, subject: Subject, inputs: Inputs) -> Floats:
+        table = log_probabilities(subject, subject.ask(inputs), self.classes)
+        return as_labels(table) if self.labels_only else table
+
+    def logits(self, subject: Subject, rows: Ints, plain: Floats | None = None) -> Floats:
+        """Of shape (records, views, classes). `plain` are the answers for view 0, if known."""
+        inputs = take(self.candidates.inputs, rows)
+        first = self.answers(subject, inputs) if plain is None else plain
+        near = (self.answers(subject, self._changed(inputs, v)) for v in range(1, self.views))
+        return np.stack([first, *near], axis=1)
+
+    def _changed(self, inputs: Inputs, view: int) -> Inputs:
+        """Some of each record's values give way to another record's, so all stay valid."""
+        rng = generator("view", self.seed, view)
+        donors = take(self.candidates.inputs, rng.integers(self.attacked, size=len(inputs)))
+        swap = rng.random(inputs.shape, np.float32) < SHARES_CHANGED[view % len(SHARES_CHANGED)]
+        if isinstance(inputs, pd.DataFrame):
+            return inputs.mask(swap, donors.set_axis(inputs.index))
+        return np.where(swap, donors, inputs)

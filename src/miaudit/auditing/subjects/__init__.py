@@ -1,0 +1,1 @@
+"""The model under audit, and models like it, behind one interface."""

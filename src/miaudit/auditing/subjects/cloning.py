@@ -1,0 +1,69 @@
+"""From a fitted estimator to a recipe that trains others like it, and keeps none of its fit."""
+
+from typing import Any
+
+from sklearn.base import BaseEstimator, clone
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+
+
+def unwrapped(estimator: Any) -> Any:
+    """A search stands for its winner. A frozen estimator would survive cloning, members and all."""
+    if isinstance(estimator, FrozenEstimator):
+        return unwrapped(estimator.estimator)
+    return (
+        unwrapped(best)
+        if (best := getattr(estimator, "best_estimator_", None)) is not None
+        else estimator
+    )
+
+
+def final_step(estimator: Any) -> Any:
+    estimator = unwrapped(estimator)
+    return final_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def recipe_of(part: Any) -> Any:
+    if type(part) in (list, tuple):
+        return type(part)(map(recipe_of, part))
+    if not isinstance(part, BaseEstimator):
+        return part
+    part = unwrapped(part)
+    inner = {name: recipe_of(value) for name, value in part.get_params(deep=False).items()}
+    changed = {n: v for n, v in inner.items() if isinstance(v, BaseEstimator | list | tuple)}
+    return clone(part).set_params(**changed | _adjustments(part, inner))
+
+
+def seeded(recipe: BaseEstimator, seed: int) -> BaseEstimator:
+    """With one thread, since references train side by side."""
+    own = {"random_state": seed % 2**31, "n_jobs": 1}
+    names = {name: name.rpartition("__")[2] for name in recipe.get_params()}
+    return clone(recipe).set_params(**{n: own[end] for n, end in names.items() if end in own})
+
+
+def _adjustments(fitted: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    # A reference meets categories that its own training set lacked.
+    if isinstance(fitted, OneHotEncoder) and fitted.handle_unknown == "error":
+        return {"handle_unknown": "ignore"}
+    if isinstance(fitted, OrdinalEncoder) and fitted.handle_unknown == "error":
+        return {"handle_unknown": "use_encoded_value", "unknown_value": -1}
+    if isinstance(fitted, ColumnTransformer) and hasattr(fitted, "transformers_"):
+        # A selector by type could choose other columns from a file than it did at first.
+        chosen = {name: columns for name, _, columns in fitted.transformers_}
+        return {"transformers": [(n, part, chosen[n]) for n, part, _ in settings["transformers"]]}
+    if isinstance(fitted, Pipeline):
+        return {"memory": None, "verbose": False}
+    library = type(fitted).__module__.partition(".")[0]
+    # Early stopping needs the user's validation set, so references take as many rounds as it did.
+    if library == "xgboost":
+        rounds = (
+            {"n_estimators": fitted.best_iteration + 1} if hasattr(fitted, "best_iteration") else {}
+        )
+        return {"early_stopping_rounds": None, "callbacks": None, "verbosity": 0, **rounds}
+    if library == "lightgbm":
+        stops = {name: 0 for name in settings if name.startswith(("early_stopping", "n_iter_no"))}
+        rounds = {"n_estimators": fitted.n_iter_} if hasattr(fitted, "n_iter_") else {}
+        return {"verbose": -1, **stops, **rounds}
+    return {"verbose": False} if settings.get("verbose") else {}

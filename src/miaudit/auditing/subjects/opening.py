@@ -1,0 +1,111 @@
+"""From a user's file or object to a subject."""
+
+import os
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from miaudit.auditing.subjects.base import Subject
+from miaudit.errors import AuditError, require_extra
+
+PICKLES = {".pkl", ".pickle", ".joblib", ".sav", ".gz", ".z", ".pt", ".pth", ".ckpt"}
+TORCH_PICKLES = {".pt", ".pth", ".ckpt"}
+FORMATS = ".skops, .onnx, .safetensors, XGBoost's .json and .ubj, and LightGBM's .txt"
+
+
+def open_model(model: Any, network: Any = None, trust_pickle: bool = False) -> Subject:
+    if isinstance(model, str | os.PathLike):
+        model = _load(Path(model), network, trust_pickle)
+    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    if isinstance(model, Subject):
+        return model
+    if "torch" in libraries:
+        from miaudit.auditing.subjects.network import Network
+
+        return Network(model)
+    if "sklearn" in libraries:
+        from miaudit.auditing.subjects.estimator import Estimator
+
+        return Estimator(model)
+    if libraries & {"xgboost", "lightgbm"}:
+        from miaudit.auditing.subjects.boosters import LightBooster, XgBooster
+
+        return XgBooster(model) if "xgboost" in libraries else LightBooster(model)
+    if isinstance(model, bytes) or type(model).__name__ == "ModelProto":
+        return _onnx(model if isinstance(model, bytes) else model.SerializeToString())
+    if callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba"):
+        from miaudit.auditing.subjects.function import Function
+
+        return Function(model)
+    raise AuditError(f"A {type(model).__name__} is no model: it cannot be called, or `predict`.")
+
+
+def users_function(given: Any, option: str) -> Any:
+    """`given` is the function itself, or `MODULE:FUNCTION`."""
+    if not isinstance(given, str):
+        return given
+    module, _, name = given.rpartition(":")
+    try:
+        return resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{name}")
+    except (ImportError, AttributeError, ValueError) as error:
+        raise AuditError(
+            f"Cannot import '{given}' ({error}). {option} takes MODULE:FUNCTION, with the module "
+            "in the working directory or installed."
+        ) from error
+
+
+def _load(path: Path, network: Any, trust_pickle: bool) -> Any:
+    if not path.is_file():
+        raise AuditError(f"There is no model file {path.absolute()}")
+    with path.open("rb") as file:
+        suffix, start = path.suffix.lower(), file.read(4)
+    if suffix == ".safetensors":
+        from miaudit.auditing.subjects.network import load_weights, with_weights
+
+        return with_weights(network, load_weights(path), path)
+    if suffix in PICKLES or start.startswith(b"\x80"):
+        return _unpickle(path, network, trust_pickle)
+    if suffix == ".skops":
+        from miaudit.auditing.subjects.skops_file import load_skops
+
+        return load_skops(path, trust_pickle)
+    if suffix == ".onnx":
+        return _onnx(str(path))
+    from miaudit.auditing.subjects.boosters import load_lightgbm, load_xgboost
+
+    if start == b"tree":
+        return load_lightgbm(path)
+    if start.lstrip().startswith(b"{"):
+        return load_xgboost(path)
+    raise AuditError(f"{path} is in no format that miaudit reads. Those are {FORMATS}.")
+
+
+def _unpickle(path: Path, network: Any, trusted: bool) -> Any:
+    if not trusted:
+        raise AuditError(
+            f"{path} is a pickle, and loading a pickle runs whatever code its author put in it. "
+            f"If you trust it, add --trust-pickle. Otherwise save the model as one of {FORMATS}."
+        )
+    try:
+        if path.suffix.lower() not in TORCH_PICKLES:
+            import joblib
+
+            return joblib.load(path)
+        import torch
+
+        loaded = torch.load(path, map_location="cpu", weights_only=False)
+    except Exception as error:  # a pickle may raise anything
+        raise AuditError(f"{path} cannot be unpickled: {type(error).__name__}: {error}") from error
+    from miaudit.auditing.subjects.network import with_weights
+
+    if not isinstance(loaded, dict):
+        return loaded
+    return with_weights(network, loaded.get("state_dict", loaded), path)
+
+
+def _onnx(source: str | bytes) -> Subject:
+    for module in ("onnx", "onnxruntime"):
+        require_extra(module, "onnx")
+    from miaudit.auditing.subjects.onnx_graph import OnnxGraph
+
+    return OnnxGraph(source)

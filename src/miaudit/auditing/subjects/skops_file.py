@@ -1,0 +1,110 @@
+"""Loading skops files, trusting no more than ordinary classifiers need."""
+
+import re
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import skops.io
+from sklearn.ensemble import BaseEnsemble
+from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.neighbors._base import NeighborsBase
+from sklearn.tree._tree import Tree
+
+from miaudit.arrays import Ints, Mask
+from miaudit.errors import AuditError, require_extra
+
+# Data and arithmetic: none runs code of the file's choosing. Those that hold indices are checked.
+HARMLESS = re.compile(
+    r"""sklearn\.(
+        tree\._tree\.Tree
+      | ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
+      | neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer
+      | neighbors\._(kd_tree\.KD|ball_tree\.Ball)Tree
+      | metrics\._dist_metrics\.(Euclidean|Manhattan|Chebyshev)Distance(32|64)
+      | calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
+      | compose\._column_transformer\.(make_column_selector|_RemainderColsList)
+      | feature_selection\.\w+\.(f_classif|chi2|mutual_info_classif)
+      | model_selection\._split\.\w+(Fold|Split)
+      | metrics\._scorer\._(Passthrough|Multimetric)?Scorer
+      | metrics\._(classification|ranking)\.\w+_(score|loss)
+      | utils\.(_bunch\.Bunch|validation\.check_array)
+    )
+    | xgboost\.(core\.Booster|sklearn\.XGB\w+) | lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)
+    | numpy\.dtype | collections\.OrderedDict | functools\.partial""",
+    re.VERBOSE,
+)
+
+
+class _UnsoundError(Exception):
+    pass
+
+
+def load_skops(path: Path, trust_all: bool) -> Any:
+    try:
+        contents = path.read_bytes()
+        types = skops.io.get_untrusted_types(data=contents)
+        strangers = [name for name in types if not HARMLESS.fullmatch(name)]
+        if strangers and not trust_all:
+            raise AuditError(
+                f"{path} refers to {', '.join(strangers)}. Loading that runs code that the file "
+                "chose, as a pickle does. If you trust the file, add --trust-pickle."
+            )
+        for library in {name.partition(".")[0] for name in types} & {"xgboost", "lightgbm"}:
+            require_extra(library, "boosting")
+        model = skops.io.loads(contents, trusted=types)
+        _check(model, None, set())
+    except _UnsoundError:
+        raise AuditError(
+            f"{path} is damaged or forged: a tree in it points outside its nodes or its features."
+        ) from None
+    except (BadZipFile, KeyError, ValueError, TypeError, AttributeError, ImportError) as error:
+        raise AuditError(f"{path} cannot be read as a skops file: {error}") from error
+    return model
+
+
+def _check(part: Any, width: int | None, seen: set[tuple[int, int | None]]) -> None:
+    """Compiled code follows a tree's indices unchecked. `width` is that of the input it gets."""
+    if (id(part), width) in seen or isinstance(part, type):
+        return
+    seen.add((id(part), width))
+    inner: Any = ()
+    if isinstance(part, Tree):
+        inside = part.children_left != -1
+        _check_tree(inside, part.children_left, part.children_right, part.feature, width)
+    elif isinstance(part, TreePredictor):
+        nodes = part.nodes
+        inside = nodes["is_leaf"] == 0
+        _check_tree(inside, nodes["left"], nodes["right"], nodes["feature_idx"], width)
+        sets = nodes["bitset_idx"][inside & (nodes["is_categorical"] != 0)]
+        if len(sets) and (
+            part.raw_left_cat_bitsets.shape[1] < 8 or sets.max() >= len(part.raw_left_cat_bitsets)
+        ):
+            raise _UnsoundError
+    elif isinstance(part, NeighborsBase) and hasattr(part, "_fit_X"):
+        part._tree, part._fit_method = None, "brute"  # the same neighbours, with no stored index
+    elif isinstance(part, dict):
+        inner = part.values()
+    elif isinstance(part, list | tuple) or (isinstance(part, np.ndarray) and part.dtype == object):
+        inner = part.flat if isinstance(part, np.ndarray) else part
+    elif type(part).__module__.startswith("sklearn") and hasattr(part, "__dict__"):
+        inner, own = vars(part).values(), vars(part).get("n_features_in_")
+        # An ensemble hands its input to its trees without their own check of its width.
+        width = min(own, width) if own and width and hasattr(part, "tree_") else own
+        if not (
+            isinstance(part, BaseEnsemble) or hasattr(part, "tree_") or hasattr(part, "_predictors")
+        ):
+            width = None
+    for each in inner:
+        _check(each, width, seen)
+
+
+def _check_tree(inside: Mask, left: Ints, right: Ints, feature: Ints, width: int | None) -> None:
+    own = np.flatnonzero(inside)
+    # Children come after their parent, so every walk ends.
+    ordered = all(((side[own] > own) & (side[own] < len(inside))).all() for side in (left, right))
+    if not (
+        len(inside) and width and ordered and ((feature[own] >= 0) & (feature[own] < width)).all()
+    ):
+        raise _UnsoundError

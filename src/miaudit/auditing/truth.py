@@ -1,0 +1,112 @@
+"""Parting the user's files into what an attack may see, and the answer that it may not."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from miaudit.arrays import Ints, Mask
+from miaudit.auditing.candidates import Candidates
+from miaudit.auditing.folds import MOST_FOLDS
+from miaudit.auditing.inputs.labels import Labels
+from miaudit.auditing.inputs.records import Records
+from miaudit.auditing.subjects.base import take
+from miaudit.data.columns import plain_name
+from miaudit.errors import AuditError
+from miaudit.seeds import generator
+from miaudit.store.keys import make_key
+
+FEWEST_A_SIDE = 10
+IN_BOTH, REPEATED, SURPLUS = "in both files", "repeats an earlier row", "surplus non-member"
+
+
+@dataclass(frozen=True)
+class Truth:
+    about: pd.DataFrame
+    """A row for each candidate: `member`, `source`, `row`, `label`, and any `id` and `group`."""
+    set_aside: pd.DataFrame
+    """The other rows of the members and the non-members, each with its `reason`."""
+
+    @property
+    def member(self) -> Mask:
+        return self.about["member"].to_numpy()
+
+    def first(self, count: int, reason: str) -> "Truth":
+        return self.only(np.arange(len(self.about)) < count, reason)
+
+    def only(self, kept: Mask, reason: str) -> "Truth":
+        left = self.about[~kept].assign(reason=reason).drop(columns="copies", errors="ignore")
+        truth = Truth(self.about[kept].reset_index(drop=True), pd.concat([self.set_aside, left]))
+        fewest = min(truth.member.sum(), (~truth.member).sum())
+        if fewest < FEWEST_A_SIDE:
+            counts = truth.set_aside["reason"].value_counts().items()
+            raise AuditError(
+                f"An audit needs at least {FEWEST_A_SIDE} members and {FEWEST_A_SIDE} non-members, "
+                f"and has {truth.member.sum()} and {(~truth.member).sum()}."
+                + "".join(f" Set aside: {count:,} rows, {why}." for why, count in counts)
+            )
+        return truth
+
+
+def part(
+    records: Records, labels: Labels, id_column: str | None, seed: int
+) -> tuple[Candidates, Truth]:
+    marks, first, which = np.unique(
+        _fingerprints(records, labels, id_column), return_index=True, return_inverse=True
+    )
+    source = records.about["source"].to_numpy()
+    inside, outside = (
+        np.bincount(which[source == name], minlength=len(marks))
+        for name in ("members", "nonmembers")
+    )
+    order = generator("candidates", seed).permutation(len(marks))
+    is_candidate = (inside > 0) != (outside > 0)
+    # With more non-members than this, no design of folds gives references the target's size.
+    most = (MOST_FOLDS - 1) * max(FEWEST_A_SIDE, (is_candidate & (inside > 0)).sum())
+    surplus = order[(is_candidate & (outside > 0))[order]][most:]
+    is_candidate[surplus] = False
+    is_shared = (inside > 0) & (outside > 0)
+    groups = [order[each[order]] for each in (is_candidate, is_shared, ~is_candidate & ~is_shared)]
+    chosen, (count, known, total) = np.concatenate(groups), np.cumsum([len(g) for g in groups])
+    rows, copies = first[chosen], np.where(inside > 0, inside, outside.clip(min=1))[chosen]
+    inputs = take(records.inputs, rows)
+    layout = (
+        str(inputs.shape[1:]),
+        str(inputs.dtype if isinstance(inputs, np.ndarray) else inputs.dtypes.to_dict()),
+    )
+    contents = hashlib.sha256(marks[chosen].tobytes() + copies.tobytes()).hexdigest()
+    candidates = Candidates(
+        inputs.reset_index(drop=True) if isinstance(inputs, pd.DataFrame) else inputs,
+        labels.codes[rows],
+        copies,
+        int(count),
+        np.arange(count, known),
+        np.arange(known, total),
+        int(inside.sum()),
+        make_key(contents, layout, labels.keys, int(count), int(known), int(inside.sum())),
+    )
+    about = records.about.assign(
+        member=source == "members", label=np.array(labels.names)[labels.codes]
+    )
+    reason = np.select([is_shared[which], ~is_candidate[which]], [IN_BOTH, SURPLUS], REPEATED)
+    unused = (source != "population") & ~np.isin(np.arange(len(source)), rows[:count])
+    truth = Truth(
+        about.iloc[rows[:count]].assign(copies=copies[:count]), about.assign(reason=reason)[unused]
+    )
+    return candidates, truth.first(count, "")
+
+
+def _fingerprints(records: Records, labels: Labels, id_column: str | None) -> Ints:
+    inputs = records.inputs
+    if isinstance(inputs, np.ndarray) and inputs.dtype.kind != "O":
+        digests = (hashlib.sha256(row).digest()[:8] for row in np.ascontiguousarray(inputs))
+        inputs = pd.DataFrame(np.frombuffer(b"".join(digests), np.uint64))
+    frame = pd.DataFrame(inputs)
+    frame = frame[
+        [name for name in frame if plain_name(str(name)) != plain_name(id_column or "\0")]
+    ]
+    own = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return pd.util.hash_pandas_object(
+        pd.DataFrame({0: own, 1: labels.codes}), index=False
+    ).to_numpy()

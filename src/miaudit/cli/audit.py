@@ -1,0 +1,96 @@
+"""`miaudit audit`."""
+
+import argparse
+import gc
+import sys
+from pathlib import Path
+from typing import Any
+
+ABOVE_THE_GATE, CONFOUNDED = 3, 4
+
+EXAMPLE = """example:
+  miaudit audit --model m.skops --members train.csv --nonmembers test.csv --label income
+
+exit status: 0, or 2 for bad input. With --fail-above, 3 above it and 4 if confounded."""
+
+# By section, each option's placeholder and help. Its value is checked by `AuditSettings`.
+OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
+    "the model": {
+        "model": ("FILE", ".skops, .onnx, .safetensors, or XGBoost's or LightGBM's own file"),
+        "train": ("MODULE:FUNCTION", "makes a reference from (inputs, labels)"),
+        "network": ("MODULE:FUNCTION", "returns the torch module that the weights belong to"),
+        "trust-pickle": (None, "load a pickle, which runs whatever code it holds"),
+    },
+    "the records (CSV, TSV, Parquet, .npz, .npy, or a folder of images for each class)": {
+        "members": ("PATH", "all that the model trained on"),
+        "nonmembers": ("PATH", "held out, from the same source"),
+        "population": ("PATH", "further records that it did not train on"),
+        "label": ("COLUMN", "the class"),
+        "id": ("COLUMN", "names a record in private/"),
+        "group": ("COLUMN", "give the risk for each of its values"),
+        "drop": ("A,B", "columns that the model does not take"),
+        "columns": ("A,B", "the columns of a file without a header"),
+        "classes": ("A,B", "the labels in the order of the model's outputs (default: sorted)"),
+        "decimal": ("MARK", ". or , where the numbers leave it open"),
+        "encoding": ("NAME", "of a text file (default: UTF-8)"),
+        "image-size": ("PIXELS", "resize images to this square"),
+        "mean": ("R,G,B", "subtract from pixels, which run from 0 to 1"),
+        "std": ("R,G,B", "then divide by this"),
+    },
+    "an endpoint, in place of --model (a token is read from MIAUDIT_TOKEN)": {
+        "endpoint": ("URL", "it speaks MLflow's scoring protocol"),
+        "model-version": ("NAME", "answers are reused under this name"),
+        "query-budget": ("N", "the most records to put to the model"),
+        "rate": ("N", "requests a second (default: 10)"),
+        "batch-size": ("N", "records a request (default: 256)"),
+        "timeout": ("SECONDS", "for a request (default: 30)"),
+    },
+    "score tables, in place of a model and records": {
+        "scores": ("FILE", "the target's"),
+        "reference-scores": ("FILE", "the references'"),
+    },
+    "the audit": {
+        "out": ("DIR", "where the report goes (default: audit)"),
+        "attacks": ("A,B", "(default: those that apply and are quick)"),
+        "references": ("N", "models to train (default: 8 to 16)"),
+        "base-rate": ("SHARE", "of members, for the precision (default: 0.1)"),
+        "fail-above": ("TPR", "fail if more than this share is named at 1%% false alarms"),
+        "seed": ("N", "(default: 0)"),
+        "cores": ("N", "(default: all)"),
+        "device": ("NAME", "auto, cpu or cuda, for miaudit's own networks"),
+        "fresh": (None, "train the references again"),
+        "quiet": (None, "show no progress"),
+    },
+}
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser(
+        "audit",
+        help="attack your own model, and write a report",
+        usage="%(prog)s (--model FILE | --endpoint URL | --scores FILE) [options]",
+        epilog=EXAMPLE,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(command=_audit)
+    for section, options in OPTIONS.items():
+        group = parser.add_argument_group(section)
+        for name, (placeholder, text) in options.items():
+            how = {"metavar": placeholder} if placeholder else {"action": "store_true"}
+            many = {"nargs": "+", "action": "extend"} if name == "reference-scores" else {}
+            group.add_argument(f"--{name}", help=text, **how, **many)
+
+
+def _audit(options: dict[str, Any]) -> int:
+    sys.path.append(str(Path.cwd()))  # for --train and --network
+    gc.set_threshold(100_000)  # importing the libraries would set off hundreds of collections
+    from miaudit.auditing.api import audit
+
+    result = audit(**options)
+    print(result)
+    gc.freeze()  # and so would leaving
+    if result.passed:
+        return 0
+    return CONFOUNDED if result.verdict == "confounded" else ABOVE_THE_GATE

@@ -1,0 +1,50 @@
+"""Settings of an audit of a user's own model."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from miaudit.config.base import Settings
+
+MAX_REFERENCES = 4_096
+
+
+def _listed(given: Any) -> Any:
+    if isinstance(given, str):
+        return [part.strip() for part in given.split(",") if part.strip()]
+    return [given] if isinstance(given, int | float) else [str(each) for each in given]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed)]
+
+
+class AuditSettings(Settings):
+    """`miaudit audit --help` and docs/audit.md describe each."""
+
+    label: str | None = None
+    id: str | None = None
+    group: str | None = None
+    drop: Names = ()
+    columns: Names = ()
+    classes: Names = ()
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8-sig"
+    image_size: PositiveInt | None = None
+    mean: Numbers = (0.0,)
+    std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)] = (1.0,)
+    trust_pickle: bool = False
+    endpoint: str | None = None
+    model_version: str | None = Field(None, min_length=1)
+    query_budget: PositiveInt | None = None
+    rate: PositiveFloat = 10.0
+    batch_size: PositiveInt = 256
+    timeout: PositiveFloat = 30.0
+    attacks: Names = ()
+    references: int | None = Field(None, ge=0, le=MAX_REFERENCES)
+    seed: NonNegativeInt = 0
+    base_rate: float = Field(0.1, gt=0, lt=1)
+    fail_above: float | None = Field(None, ge=0, lt=1)
+    cores: PositiveInt | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    fresh: bool = False
