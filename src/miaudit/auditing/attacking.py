@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 # Strongest first, as they usually are. It decides where the references cannot.
 PREFERENCE = (
-    *("rotation_online", "lira_online", "rotation_offline", "rapid", "rapid_lira", "rmia"),
-    *("lira_offline", "watson", "boundary", "lomime", "loss", "gap"),
+    *("rotation_online", "lira_online", "rotation_offline", "rapid", "rapid_lira"),
+    *("lira_offline", "rmia", "watson", "boundary", "lomime", "loss", "gap"),
 )
 JUDGED_FPRS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 UNREHEARSED_SETTINGS = {"rmia": {"a": 0.3}}

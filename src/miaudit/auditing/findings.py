@@ -23,6 +23,7 @@ from miaudit.report.results import FIRST
 
 FORMAT_VERSION = 1
 FPRS = (0.01, 0.001)
+BLIND_RECORDS = 60_000
 TELLING_CONTRAST = 4.0
 LIBRARIES = ("miaudit", "numpy", "pandas", "scikit-learn", "torch")
 OPTIONAL_LIBRARIES = {
@@ -65,7 +66,8 @@ def metrics_of(case: Case, outcomes: dict[str, Outcome], headline: str, seed: in
 def run_blind(case: Case) -> tuple[Blind, list[str]]:
     """The control, and the columns that differ most. It sees all but the target's answers."""
     evidence, member = case.evidence, case.truth.member
-    features = np.zeros((min(len(member), 60_000), 0)) if case.features is None else case.features
+    features = np.zeros((len(member), 0)) if case.features is None else case.features
+    features = features[:BLIND_RECORDS]
     rows = slice(len(features))
     labels = evidence.target["logits"].labels[rows]
     common = np.argsort(-np.bincount(labels), kind="stable")[:100]

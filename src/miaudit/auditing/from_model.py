@@ -39,8 +39,7 @@ from miaudit.store.keys import make_key
 
 log = logging.getLogger(__name__)
 
-BLIND_RECORDS, BLIND_NUMBERS = 60_000, 2**25
-MOST_NEIGHBOURS = 5_120  # past it, the kernel would take longer than the references
+FEATURE_NUMBERS = 2**26
 FEWEST_FOR_OFFLINE = 40
 
 
@@ -90,10 +89,8 @@ def gather(
     raise_zeros([table.values for table in tables])
     for each, table in zip((answers, *online, *offline), tables, strict=True):
         each["logits"] = table
-    features, names = _blind_features(
-        take(candidates.inputs, slice(min(attacked, BLIND_RECORDS))), settings.id
-    )
-    inputs = features if len(features) == attacked <= MOST_NEIGHBOURS else None
+    features, names = _features(take(candidates.inputs, slice(attacked)), settings.id)
+    inputs = features if len(features) == attacked else None
     return Case(
         Evidence(answers, online, offline, candidates.share, labels_only, inputs, queries),
         truth,
@@ -186,11 +183,12 @@ def _references(
     )
 
 
-def _blind_features(inputs: Inputs, id_column: str | None) -> tuple[Floats, list[str]]:
+def _features(inputs: Inputs, id_column: str | None) -> tuple[Floats, list[str]]:
+    """Of as many records as fit, and the column that each feature comes from."""
     if isinstance(inputs, pd.DataFrame) and id_column:
         inputs = inputs[[name for name in inputs if plain_name(name) != plain_name(id_column)]]
-    features = Features(inputs, side=8 if inputs.ndim > 2 and len(inputs) > MOST_NEIGHBOURS else 16)
+    features = Features(inputs, side=16)
     width = features(take(inputs, slice(1))).size
-    rows = features(take(inputs, slice(max(MOST_NEIGHBOURS, BLIND_NUMBERS // width))))
+    rows = features(take(inputs, slice(max(1_000, FEATURE_NUMBERS // width))))
     names = ["pixels"] * width if features.are_images else list(map(str, features.encoding.sources))
     return rows.reshape(len(rows), -1), names

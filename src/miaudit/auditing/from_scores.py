@@ -72,7 +72,9 @@ def _read_references(
     target: ScoreFile, paths: Sequence[Path]
 ) -> tuple[list[ScoreFile], list[ScoreFile]]:
     """Those that trained on some candidate, and those that did not."""
-    online, offline, progress = [], [], Progress("Reading score tables", len(paths), every=2)
+    online: list[ScoreFile] = []
+    offline: list[ScoreFile] = []
+    progress = Progress("Reading score tables", len(paths), every=2)
     seen: dict[bytes, Path] = {}
     for path in paths:
         file = read_score_file(path)
@@ -104,11 +106,11 @@ def _covered(online: list[ScoreFile], records: pd.Index) -> np.ndarray:
     inside = np.array([each.member[each.records.get_indexer(records)] for each in online])
     if not online:
         return np.ones(len(records), bool)
-    covered = inside.any(axis=0) & ~inside.all(axis=0)
+    covered = inside.sum(axis=0) % len(online) > 0
     if (~covered).mean() > MOST_UNCOVERED:
         raise AuditError(
-            f"For {(~covered).mean():.0%} of the candidates, all or none of the {len(online)} online "
-            "references trained on them. Give more, best in complementary pairs."
+            f"For {(~covered).mean():.0%} of the candidates, all or none of the {len(online)} "
+            "online references trained on them. Give more, best in complementary pairs."
         )
     return covered
 

@@ -48,9 +48,8 @@ def find_classes(target: Subject, replies: Array, labels: Labels, order: Sequenc
                 f"--classes should list the model's {len(values)} classes once each, and so every "
                 f"label: {_some(labels.names)}."
             )
-    elif not set(labels.keys) <= set(keys) and len(labels.keys) == len(values):
-        if by_position := keys == [label_key(i) for i in range(len(values))]:
-            keys = list(labels.keys)
+    elif keys == [label_key(i) for i in range(len(labels.keys))] and keys != list(labels.keys):
+        keys, by_position = list(labels.keys), True
     strangers = [key for key in labels.keys if key not in keys]
     place = {key: i for i, key in enumerate([*keys, *strangers])}
     of_label = np.array([place[key] for key in labels.keys])

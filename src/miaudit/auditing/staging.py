@@ -1,6 +1,7 @@
 """Which attacks the evidence allows, and the trials that each gets from it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +86,7 @@ class Stager:
             )
         # A reference's own block would give its members away.
         others = slice(size if has_blocks else 1, None)
-        rows = np.ones(inside.shape[1], bool)
+        rows: Any = np.ones(inside.shape[1], bool)
         if used:
             rows = ~inside[others].all(axis=0) & (inside[others].any(axis=0) | (not needs.online))
         rehearsal = None

@@ -6,6 +6,8 @@ import pandas as pd
 from miaudit.arrays import Floats
 from miaudit.data.dataset import Spans, check_size
 
+ROWS_AT_ONCE = 50_000
+
 
 class Encoding:
     """Numbers are standardised, with a bit where some are missing. Categories are spread one-hot.
@@ -16,7 +18,7 @@ class Encoding:
     def __init__(self, frame: pd.DataFrame, most_categories: int) -> None:
         self._types = frame.dtypes
         self._numeric = [name for name, kind in frame.dtypes.items() if kind.kind in "biufMm"]
-        sample = self._numbers(frame[:: 1 + len(frame) // 100_000])
+        sample = self._numbers(frame.iloc[:: 1 + len(frame) // ROWS_AT_ONCE])
         self._gapped = frame[self._numeric].isna().any().to_numpy(bool)
         known = np.ma.masked_invalid(sample)
         are_bits = ((sample == 0) | (sample == 1) | known.mask).all(axis=0)
@@ -38,10 +40,12 @@ class Encoding:
     def encode(self, frame: pd.DataFrame) -> Floats:
         check_size("The table's features", 4 * len(frame) * len(self.sources))
         features = np.zeros((len(frame), len(self.sources)), np.float32)
-        numbers = (self._numbers(frame) - self._centre) / self._spread
-        count, gaps = numbers.shape[1], np.isnan(numbers[:, self._gapped])
-        features[:, :count] = np.nan_to_num(numbers, copy=False, posinf=0, neginf=0)
-        features[:, count : count + gaps.shape[1]] = gaps
+        for start in range(0, len(frame), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            numbers = (self._numbers(frame.iloc[rows]) - self._centre) / self._spread
+            count, gaps = numbers.shape[1], np.isnan(numbers[:, self._gapped])
+            features[rows, :count] = np.nan_to_num(numbers, copy=False, posinf=0, neginf=0)
+            features[rows, count : count + gaps.shape[1]] = gaps
         for (name, values), (start, _) in zip(self._categories.items(), self.one_hot, strict=True):
             codes = values.get_indexer(frame[name].astype(object).where(frame[name].notna()))
             features[np.arange(len(frame)), start + codes % len(values)] = 1

@@ -63,4 +63,4 @@ def risk_by_group(
 
     rows = sorted((row(names[i], codes == i) for i in shown), key=lambda r: -r["tpr"])  # type: ignore[operator]
     rest = ~np.isin(codes, shown)
-    return rows + [row(None, rest)] if shown and member[rest].any() else rows
+    return [*rows, row(None, rest)] if shown and member[rest].any() else rows

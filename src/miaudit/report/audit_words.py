@@ -11,6 +11,22 @@ CONTROLS = {
     "accuracy": "The references are about as accurate as the model",
     "other_attack": "No other attack finds what the headline misses",
 }
+STEPS = {
+    "match": "Hold non-members out at random from the same data as the members, prepare both "
+    "alike, and audit again. If an id column is what differs, name it with --id.",
+    "swap": "Exchange --members and --nonmembers.",
+    "check": "Check that the records are prepared as in training, and that --members holds the "
+    "whole training set.",
+    "recipe": "Give the model's own training function, with --train.",
+    "references": "Add reference models.",
+    "records": "Read private/most_exposed.csv, and ask whether those records belong in training.",
+    "regularise": "Make the model memorise less: shallower trees, larger leaves, fewer epochs, "
+    "more regularisation. Then audit again.",
+    "labels": "Return only the predicted class. That lessens the leak, but does not end it.",
+    "privacy": "Train with differential privacy. It is the only defense with a guarantee.",
+    "nonmembers": "Hold out more non-members: 0.1% false alarms needs several thousand.",
+    "more": "Audit with more references, such as 32.",
+}
 
 
 def percent(share: float | None) -> str:
@@ -29,9 +45,8 @@ def conclusion(summary: Summary) -> tuple[str, list[str]]:
         )
     if gate := summary["gate"]:
         limit = f"at most {percent(gate['fail_above'])} of members named at 1% false alarms"
-        paragraphs.append(
-            f"The release gate {'passed' if gate['passed'] else 'failed'}: it asks for a sound audit, with {limit}."
-        )
+        result = "passed" if gate["passed"] else "failed"
+        paragraphs.append(f"The release gate {result}: it asks for a sound audit, with {limit}.")
     return title, paragraphs
 
 
@@ -43,8 +58,8 @@ def _named(summary: Summary, fpr: float) -> str:
 
 def _leak(summary: Summary) -> tuple[str, list[str]]:
     paragraphs = [
-        f"Of {summary['members']:,} training records, an attacker could name {_named(summary, 0.01)} "
-        "while wrongly naming 1% of other records. Guessing would name 1%."
+        f"Of {summary['members']:,} training records, an attacker could name "
+        f"{_named(summary, 0.01)} while wrongly naming 1% of other records. Guessing would name 1%."
     ]
     if summary["too_few_nonmembers_0.01"]:
         paragraphs.append("With under 100 non-members, that is the figure at no false alarm.")
@@ -106,7 +121,8 @@ def assumptions(summary: Summary) -> list[str]:
     sees = "only the predicted class" if summary["labels_only"] else "the model's confidences"
     asks = "once" if summary["views"] == 1 else f"in {summary['views']} variations"
     lines = [
-        f"The attacker has each record in full, with its class, asks about it {asks}, and sees {sees}.",
+        f"The attacker has each record in full, with its class, asks about it {asks}, and "
+        f"sees {sees}.",
         "The members and the non-members come from one source, and were parted at random.",
     ]
     if references["count"]:
@@ -121,8 +137,8 @@ def assumptions(summary: Summary) -> list[str]:
         own = references["target_training_size"]
         mismatch = abs(size / own - 1) > SIZE_MISMATCH
         lines.append(
-            f"{'A mismatch in size: a' if mismatch else 'A'} reference trained on {size:,} records, "
-            f"and the model on {own:,}." + " That can understate the risk." * mismatch
+            f"{'A mismatch in size: a' if mismatch else 'A'} reference trained on {size:,} "
+            f"records, and the model on {own:,}." + " That can understate the risk." * mismatch
         )
     lines += [f"Set aside: {count:,} rows ({why})." for why, count in summary["set_aside"].items()]
     return [*lines, *summary["caveats"]]
@@ -130,28 +146,18 @@ def assumptions(summary: Summary) -> list[str]:
 
 def next_steps(summary: Summary) -> list[str]:
     references, verdict, cause = summary["references"], summary["verdict"], summary["cause"]
-    steps = {
-        "Hold non-members out at random from the same data as the members, prepare both alike, "
-        "and audit again. If an id column is what differs, name it with --id.": cause == "blind",
-        "Exchange --members and --nonmembers.": cause == "swapped",
-        "Check that the records are prepared as in training, and that --members holds the whole "
-        "training set.": cause in ("accuracy", "other_attack"),
-        "Give the model's own training function, with --train.": references["stand_in"],
-        "Add reference models.": not references["count"],
-        "Read private/most_exposed.csv, and ask whether those records should be trained on.": verdict
-        == "leak",
-        "Make the model memorise less: shallower trees, larger leaves, fewer epochs, more "
-        "regularisation. Then audit again.": verdict == "leak",
-        "Return only the predicted class. That lessens the leak, but does not end it.": verdict
-        == "leak"
-        and not summary["labels_only"],
-        "Train with differential privacy. It is the only defense with a guarantee.": verdict
-        != "confounded",
-        "Hold out more non-members: 0.1% false alarms needs several thousand.": summary[
-            "nonmembers"
-        ]
-        < 3_000,
-        "Audit with more references, such as --references 32.": verdict == "no_leak_found"
-        and references["count"] < 32,
+    leaks = verdict == "leak"
+    applying = {
+        "match": cause == "blind",
+        "swap": cause == "swapped",
+        "check": cause in ("accuracy", "other_attack"),
+        "recipe": references["stand_in"],
+        "references": not references["count"],
+        "records": leaks,
+        "regularise": leaks,
+        "labels": leaks and not summary["labels_only"],
+        "privacy": verdict != "confounded",
+        "nonmembers": summary["nonmembers"] < 3_000,
+        "more": verdict == "no_leak_found" and 0 < references["count"] < 32,
     }
-    return [step for step, applies in steps.items() if applies]
+    return [STEPS[name] for name, applies in applying.items() if applies]

@@ -3,7 +3,7 @@
 Training leaves a local bump at each member, which a smooth fit to the rest cannot see.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +11,8 @@ from scipy.linalg import lapack
 
 from miaudit.arrays import Array, Floats, Ints
 
-BLOCK = 5_120  # the inverse is cubic, so more records are cut into blocks of neighbours
+# The inverse is cubic, so more records are cut into blocks of neighbours, down to the smallest.
+BLOCK, SMALLEST_BLOCK = 5_120, 768
 RIDGE = 1e-3
 
 
@@ -21,8 +22,13 @@ def residuals(inputs: Array, logits: Floats) -> tuple[Floats, Floats]:
     Also the log of the diagonal of K⁻¹, which says how well each record can be predicted.
     """
     found, closeness = np.empty_like(logits), np.empty(len(inputs))
-    for rows in _blocks(inputs, np.arange(len(inputs))):
-        inverse = _remembered_inverse(inputs[rows].astype(np.float32).tobytes(), len(rows))
+    size = max(min(BLOCK, SMALLEST_BLOCK), BLOCK**3 // len(inputs) ** 2)
+    inverses: Iterable[tuple[Ints, Floats]]
+    if len(inputs) * min(size, len(inputs)) <= BLOCK**2:
+        inverses = _remembered(inputs.astype(np.float32).tobytes(), len(inputs), size)
+    else:
+        inverses = _inverses(inputs, size)
+    for rows, inverse in inverses:
         diagonal = inverse.diagonal()
         columns = logits[:, rows].transpose(1, 0, 2)
         solved = inverse @ columns.reshape(len(rows), -1) / diagonal[:, None]
@@ -32,9 +38,14 @@ def residuals(inputs: Array, logits: Floats) -> tuple[Floats, Floats]:
 
 
 @lru_cache(1)
-def _remembered_inverse(points: bytes, count: int) -> Floats:
+def _remembered(points: bytes, count: int, size: int) -> list[tuple[Ints, Floats]]:
     """The rehearsal and the target are asked about the same records, one after the other."""
-    return _inverse_kernel(np.frombuffer(points, np.float32).reshape(count, -1).astype(float))
+    return list(_inverses(np.frombuffer(points, np.float32).reshape(count, -1), size))
+
+
+def _inverses(inputs: Array, size: int) -> Iterator[tuple[Ints, Floats]]:
+    for rows in _blocks(inputs, np.arange(len(inputs)), size):
+        yield rows, _inverse_kernel(inputs[rows].astype(float))
 
 
 def _inverse_kernel(points: Floats) -> Floats:
@@ -52,9 +63,9 @@ def _inverse_kernel(points: Floats) -> Floats:
     return upper + np.triu(upper, 1).T
 
 
-def _blocks(inputs: Array, rows: Ints) -> Iterator[Ints]:
+def _blocks(inputs: Array, rows: Ints, size: int) -> Iterator[Ints]:
     """Cut across the main axis, again and again, into blocks of nearly equal size."""
-    blocks = -(-len(rows) // BLOCK)
+    blocks = -(-len(rows) // size)
     if blocks == 1:
         yield rows
         return
@@ -67,5 +78,5 @@ def _blocks(inputs: Array, rows: Ints) -> Iterator[Ints]:
     parts = np.array_split(rows, blocks)
     order = rows[np.argsort(np.concatenate([inputs[part] @ axis for part in parts]), kind="stable")]
     cut = len(rows) * (blocks // 2) // blocks
-    yield from _blocks(inputs, order[:cut])
-    yield from _blocks(inputs, order[cut:])
+    yield from _blocks(inputs, order[:cut], size)
+    yield from _blocks(inputs, order[cut:], size)

@@ -95,7 +95,7 @@ def _read_numpy(path: Path, settings: AuditSettings, expects: Expectation) -> Re
         ) from error
     if isinstance(loaded, np.ndarray):
         if settings.label == "-1":
-            frame = frame.rename(columns={frame.columns[-1]: "-1"})
+            settings = settings.model_copy(update={"label": str(frame.columns[-1])})
         return table_records(frame, None, path, settings, expects)
     wanted = [plain_name(settings.label)] if settings.label else []
     by_name = {plain_name(name): name for name in arrays}
@@ -120,7 +120,9 @@ def _array_records(
     if inputs.ndim == 0 or not len(inputs):
         raise AuditError(f"{name} has no records.")
     for part in ("id", "group"):
-        if getattr(settings, part) and np.shape((about or {}).get(part)) != (len(inputs),):
+        if getattr(settings, part) and getattr((about or {}).get(part), "shape", None) != (
+            len(inputs),
+        ):
             raise AuditError(f"{name} has no '{getattr(settings, part)}' for each record.")
     if inputs.ndim == 1:
         return Records.of(pd.DataFrame({"0": inputs}), _labels(labels, inputs, name), **about or {})

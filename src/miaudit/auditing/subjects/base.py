@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from miaudit.arrays import Array
 from miaudit.errors import AuditError
 
-Inputs = pd.DataFrame | np.ndarray
+Inputs: TypeAlias = pd.DataFrame | np.ndarray
 
 NUMBERS_AT_ONCE = 2**22
 

@@ -1,10 +1,12 @@
 """XGBoost's and LightGBM's own models, and their own file formats."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from miaudit.arrays import Array
 from miaudit.auditing.subjects.base import (
@@ -51,10 +53,22 @@ def booster_categories(model: Any) -> dict[str, list[Any]]:
         known = booster.get_categories(export_to_arrow=True)
         if known.empty():
             return {}
-        return {name: each.to_pylist() for name, each in known.to_arrow() if each is not None}
+        return {name: _mended(each) for name, each in known.to_arrow() if each is not None}
     booster = getattr(model, "booster_", model)
     names = [booster.feature_name()[i] for i in _light_categorical(booster)]
     return dict(zip(names, booster.pandas_categorical or (), strict=False))
+
+
+def _mended(categories: pa.Array) -> list[Any]:
+    """XGBoost counts a name in characters and cuts it in bytes, which garbles all but ASCII."""
+    if not pa.types.is_string(categories.type):
+        return categories.to_pylist()
+    pieces = categories.view(pa.binary()).to_pylist()
+    joined = b"".join(pieces)
+    if joined.isascii():
+        return categories.to_pylist()
+    text, ends = joined.decode(errors="ignore"), np.cumsum([0, *map(len, pieces)])
+    return [text[start:end] for start, end in pairwise(ends) if end <= len(text)]
 
 
 def _light_categorical(booster: Any) -> list[int]:

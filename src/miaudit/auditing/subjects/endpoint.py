@@ -37,7 +37,8 @@ class Endpoint(Subject):
         names = list(inputs.columns) if isinstance(inputs, pd.DataFrame) else None
         key = make_key("endpoint", self._client.url, self._settings.model_version, names)
         known = self._log(key)
-        size, marks = self._settings.batch_size, []
+        size = self._settings.batch_size
+        marks: list[bytes] = []
         progress = Progress("Asking the endpoint", len(inputs), every=2)
         for start in range(0, len(inputs), size):
             rows = _as_json(take(inputs, slice(start, start + size)))
@@ -95,7 +96,7 @@ def _as_json(inputs: Inputs) -> list[str]:
     if isinstance(inputs, pd.DataFrame):
         inputs = inputs.astype(object).where(inputs.notna(), None).to_numpy()
     elif inputs.dtype.kind == "f" and np.isnan(inputs).any():
-        inputs = np.where(np.isnan(inputs), None, inputs)  # type: ignore[call-overload]
+        inputs = np.where(np.isnan(inputs), None, inputs)
     return [json.dumps(row, separators=(",", ":"), default=str) for row in inputs.tolist()]
 
 

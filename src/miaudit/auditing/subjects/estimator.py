@@ -46,6 +46,9 @@ class Estimator(Subject):
         categories: dict[str, list[Any]] = {}
         for name, values in (pair for part, own in parts for pair in _categories(part, own)):
             categories.setdefault(name, []).extend(values)
+        # Weights keep the type of the training data, which a CSV file has lost.
+        weights = vars(last).get("coefs_", [vars(last).get("coef_")])[0]
+        self._is_single = getattr(weights, "dtype", None) == np.float32
         width = getattr(estimator, "n_features_in_", None)
         bare = not any(isinstance(part, Pipeline) for part, _ in parts)
         self.expects = Expectation(
@@ -62,10 +65,13 @@ class Estimator(Subject):
             return (
                 pd.DataFrame(flat, columns=self.expects.columns) if self.expects.columns else flat
             )
+        if self._is_single and self.expects.numbers_only:
+            inputs = inputs.astype(np.float32)
         if not self.expects.columns:
             if self.expects.width is None:  # a text pipeline takes one column of strings
                 return inputs.iloc[:, 0] if inputs.shape[1] == 1 else inputs
-            return as_numbers(inputs) if self.expects.numbers_only else inputs.to_numpy()
+            kind = np.float32 if self._is_single else None
+            return as_numbers(inputs, kind) if self.expects.numbers_only else inputs.to_numpy()
         return inputs
 
     def trainer(self) -> Trainer:
@@ -75,7 +81,9 @@ class Estimator(Subject):
         def train(inputs: Inputs, labels: Array, seed: int) -> Subject:
             present, numbered = np.unique(labels, return_inverse=True)
             reference = seeded(recipe if len(present) > 1 else DummyClassifier(), seed)
-            # XGBoost refuses labels that skip a class.
+            # XGBoost refuses labels that skip a class, and a softmax over two.
+            if counts_classes and len(present) == 2 < len(self._estimator.classes_):
+                final_step(reference).set_params(objective="binary:logistic", num_class=None)
             reference.fit(self.prepare(inputs), numbered if counts_classes else labels)
             trained = Estimator(reference, present)
             trained.expects = self.expects

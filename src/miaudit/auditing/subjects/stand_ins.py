@@ -60,7 +60,7 @@ def _table_recipes(size: int, classes: int) -> dict[str, Any]:
 
 
 class _StandIn(Subject):
-    name, gives = "stand-in", "logits"
+    name = "stand-in"
 
     def __init__(self, answer: Callable[[Floats], Array], features: Features, classes: Array):
         self._answer, self._features, self.classes = answer, features, classes
@@ -76,9 +76,7 @@ def _train_estimator(
 
     present, numbered = np.unique(labels, return_inverse=True)
     fitted = seeded(recipe, seed).fit(features(inputs), numbered)
-    subject = _StandIn(fitted.predict_proba, features, present)
-    subject.gives = "probabilities"
-    return subject
+    return _StandIn(fitted.predict_proba, features, present)
 
 
 def _train_network(
