@@ -1,15 +1,27 @@
 # make run CONFIG=configs/location.yaml ARGS="--config data_dir=/data"
+# make install TORCH=cpu takes PyTorch's CPU build, in place of gigabytes of CUDA.
 PYTHON ?= python3
 CORES ?= all
+CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint envs/pins.txt
 
-.PHONY: install run test test-slow lint bench docs
+.PHONY: install run test test-slow test-slurm lint bench docs
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml envs/pins.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint envs/pins.txt --editable '.[dp,text,dev]'
+ifeq ($(TORCH),cpu)
+	$(PIP) --no-deps --index-url $(CPU_INDEX) torch torchvision
+endif
+	$(PIP) --editable '.[boosting,dp,onnx,slurm,text,dev]'
+	touch $@
+
+# Tools that would hold our own packages back get an environment each.
+.venv/tools/%/installed: envs/%.txt | install
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
 run: install
@@ -23,8 +35,11 @@ run: install
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-slow: install
-	$(BIN)/pytest -m slow
+test-slow: install .venv/tools/mlflow/installed
+	MIAUDIT_MLFLOW="$$PWD/.venv/tools/mlflow/bin/mlflow" $(BIN)/pytest -m slow
+
+test-slurm: install
+	$(BIN)/pytest -m slurm
 
 lint: install
 	$(BIN)/ruff check .
@@ -32,10 +47,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
-	$(BIN)/python benchmarks/training.py
-	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/distance.py
-	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/rotation.py
+# make bench ONLY="lira training" runs some of them.
+bench: install .venv/tools/sacroml/installed
+	$(BIN)/python benchmarks/run.py $(ONLY) --peer .venv/tools/sacroml/bin/python
 
 docs: install
 	$(BIN)/python -m miaudit.pipeline.reference > docs/config-reference.md

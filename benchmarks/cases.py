@@ -1,5 +1,6 @@
 """Three scikit-learn models to audit: a forest and boosting on Adult, and an MLP on Location."""
 
+import pickle
 import warnings
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def save_case(name: str, data_dir: Path, seed: int, folder: Path) -> None:
     model, *pairs = make_case(name, data_dir, seed)
     folder.mkdir(parents=True, exist_ok=True)
     skops.io.dump(model, folder / "model.skops")
+    (folder / "case.pickle").write_bytes(pickle.dumps((model, *pairs)))  # for the peer
     for file, (inputs, labels) in zip(("members.csv", "nonmembers.csv"), pairs, strict=True):
         frame = pd.DataFrame(inputs).add_prefix("x").assign(label=labels)
         frame.to_csv(folder / file, index=False, float_format="%.9g")

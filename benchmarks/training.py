@@ -1,26 +1,28 @@
-"""Times the training stage beside the usual PyTorch loop, on made-up data of the real shapes.
+"""The training stage beside the usual PyTorch loop, on made-up data of the real shapes.
 
-usage: python benchmarks/training.py [CASE ...] [--device cuda] [--threads N]
+Each side has the whole machine: the usual loop as threads, and miaudit as a job for each core.
 """
 
-import argparse
-import statistics
+import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass
-from multiprocessing import get_context
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from joblib import cpu_count
 from PIL import Image
+from timing import Row, side_by_side
 from torch.utils.data import DataLoader, TensorDataset
 from torchvision import transforms
 
 from miaudit.config.data import SplitSettings
-from miaudit.config.recipe import Augmentation, Recipe, SmallCnn, Vision
+from miaudit.config.recipe import Augmentation, Privacy, Recipe, Vision
 from miaudit.data.dataset import Dataset, save_dataset
 from miaudit.data.stage import split
 from miaudit.models.build import build_network
@@ -43,19 +45,18 @@ class Case:
         return Dataset.labelled(inputs.astype(np.uint8), np.arange(records) % self.classes)
 
 
-def cases(device: str) -> dict[str, Case]:
-    gpu = device == "cuda"
-    base = {"min_accuracy": 0, "learning_rate": 0.01}
-    images = base | {"augmentation": Augmentation()}
-    cnn, vgg = SmallCnn(kind="cnn", channels=(16, 32, 64), hidden=256), Vision(kind="vgg16")
-    photo = (32, 32, 3)
-    return {
-        "mlp": Case(Recipe(epochs=20, **base), 16, 835, (446,), 30),
-        "cnn": Case(Recipe(network=cnn, epochs=10, **images), 1, 2_000, photo, 10),
-        "vgg16": Case(Recipe(network=vgg, epochs=30, **images), 5, 10_000, photo, 10)
-        if gpu
-        else Case(Recipe(network=vgg, epochs=6, **images), 1, 256, photo, 10),
-    }
+BASE = {"min_accuracy": 0, "learning_rate": 0.01}
+VGG = BASE | {"augmentation": Augmentation(), "network": Vision(kind="vgg16")}
+PRIVATE = BASE | {"privacy": Privacy(noise_multiplier=1)}
+PHOTO = (32, 32, 3)
+
+# Each with its device and its goal.
+CASES = {
+    "Training 16 MLPs": (Case(Recipe(epochs=50, **BASE), 16, 835, (446,), 30), "cpu", 4),
+    "Training VGG16 on a CPU": (Case(Recipe(epochs=10, **VGG), 2, 256, PHOTO, 10), "cpu", 2),
+    "Training VGG16 on a GPU": (Case(Recipe(epochs=100, **VGG), 5, 10_000, PHOTO, 10), "cuda", 10),
+    "DP-SGD on an MLP": (Case(Recipe(epochs=15, **PRIVATE), 2, 835, (446,), 30), "cpu", 2),
+}
 
 
 class Photos(torch.utils.data.Dataset):
@@ -77,14 +78,20 @@ class Photos(torch.utils.data.Dataset):
         return self.transform(Image.fromarray(self.dataset.inputs[i])), self.dataset.labels[i]
 
 
-def usual_loop(case: Case, device: str, threads: int) -> float:
-    """A DataLoader, float32 and eager steps, one model after another."""
-    torch.set_num_threads(threads)
+def _import_libraries(recipe: Recipe) -> None:
+    """Imports are timed on neither side."""
+    torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports the compiler
+    if recipe.privacy:
+        import_module("opacus")
+
+
+def usual_loop(case: Case, device: str) -> float:
+    """A DataLoader, float32 and eager steps, one model after another. For DP, Opacus's defaults."""
     dataset, recipe = case.dataset(case.records), case.recipe
     tensors = TensorDataset(torch.tensor(dataset.inputs).float(), torch.tensor(dataset.labels))
     workers = 4 if device == "cuda" and recipe.augmentation else 0
     records = Photos(dataset) if recipe.augmentation else tensors
-    torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports the compiler
+    _import_libraries(recipe)
     started = time.perf_counter()
     for seed in range(case.models):
         loader = DataLoader(
@@ -92,9 +99,23 @@ def usual_loop(case: Case, device: str, threads: int) -> float:
         )
         network = build_network(recipe, dataset.record_shape, case.classes, seed)
         network.to(device, memory_format=torch.contiguous_format)
-        optimizer = torch.optim.SGD(
-            network.parameters(), recipe.learning_rate, 0.9, weight_decay=recipe.weight_decay
+        kind = torch.optim.SGD if recipe.optimizer == "sgd" else torch.optim.AdamW
+        momentum = {"momentum": 0.9} if recipe.optimizer == "sgd" else {}
+        optimizer = kind(
+            network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, **momentum
         )
+        if recipe.privacy:
+            network, optimizer, loader = (
+                sys.modules["opacus"]
+                .PrivacyEngine()
+                .make_private(
+                    module=network,
+                    optimizer=optimizer,
+                    data_loader=loader,
+                    noise_multiplier=recipe.privacy.noise_multiplier,
+                    max_grad_norm=recipe.privacy.clip,
+                )
+            )
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, recipe.epochs)
         for _ in range(recipe.epochs):
             for inputs, labels in loader:
@@ -107,9 +128,10 @@ def usual_loop(case: Case, device: str, threads: int) -> float:
     return time.perf_counter() - started
 
 
-def our_stage(case: Case, device: str, threads: int) -> float:
+def our_job(case: Case, device: str, indices: range) -> float:
     """All that a `train` job does: loading, training, measuring accuracy and storing."""
-    torch.set_num_threads(threads)
+    torch.set_num_threads(1)
+    _import_libraries(case.recipe)
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
         save_dataset(store, "data", case.dataset(6 * case.records))
@@ -117,33 +139,19 @@ def our_stage(case: Case, device: str, threads: int) -> float:
         split(store, SplitSpec(key="s", data="data", attacker_data=None, settings=settings, seed=0))
         specs = [
             ModelSpec(key=str(i), split="s", role="reference", index=i, seed=0, recipe=case.recipe)
-            for i in range(case.models)
+            for i in indices
         ]
         started = time.perf_counter()
         train_models(store, specs, device)
         return time.perf_counter() - started
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="CASE")
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--threads", type=int, default=1, help="a job gets one")
-    parser.add_argument("--repeats", type=int, default=3)
-    given = parser.parse_args()
-    known = cases(given.device)
-    print("| Case | Models | Usual loop, s | miaudit, s | Ratio |\n| --- | --- | --- | --- | --- |")
-    for name in given.names or known:
-        times: dict[object, list[float]] = {usual_loop: [], our_stage: []}
-        for way in [usual_loop, our_stage] * given.repeats:
-            # A new process each time, so that neither inherits the other's settings.
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                times[way].append(
-                    pool.submit(way, known[name], given.device, given.threads).result()
-                )
-        usual, ours = map(statistics.median, times.values())
-        print(f"| {name} | {known[name].models} | {usual:.1f} | {ours:.1f} | {usual / ours:.1f} |")
-
-
-if __name__ == "__main__":
-    main()
+def rows(_given: Namespace) -> Iterator[Row]:
+    for name, (case, device, goal) in CASES.items():
+        if device == "cuda" and not torch.cuda.is_available():
+            print(f"{name}: skipped, since there is none", file=sys.stderr)
+            continue
+        jobs = 1 if device == "cuda" else min(cpu_count(), case.models)
+        (usual,) = side_by_side([(usual_loop, case, device)])
+        shards = [(our_job, case, device, range(i, case.models, jobs)) for i in range(jobs)]
+        yield Row(name, usual, max(side_by_side(shards)), goal)

@@ -1,5 +1,6 @@
 """Small studies, and ways to run them."""
 
+import os
 import subprocess
 import sys
 from io import BytesIO
@@ -58,16 +59,25 @@ def model_key(plan, role, index=0):
     return next(s.key for s in specs_of(plan, ModelSpec) if (s.role, s.index) == (role, index))
 
 
-def snakemake(folder, overlay, *arguments, succeeds=True):
-    """Runs in `folder`, and returns what it printed."""
+def start_snakemake(folder, overlay, *arguments, cores=2, stdout=subprocess.PIPE, **how):
     folder.mkdir(exist_ok=True)
     path = folder / "overlay.yaml"
     path.write_text(yaml.safe_dump(overlay, sort_keys=False))
     command = [sys.executable, "-m", "snakemake", *arguments, "-s", ROOT / "Snakefile"]
-    command += ["-d", folder, "--cores", "2", "--configfile", path]
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert (done.returncode == 0) == succeeds, done.stdout
-    return done.stdout
+    command += ["-d", folder, "--cores", str(cores), "--configfile", path]
+    return subprocess.Popen(
+        command, stdout=stdout, stderr=subprocess.STDOUT, text=True, start_new_session=True, **how
+    )
+
+
+def snakemake(folder, overlay, *arguments, succeeds=True, cores=2, **environment):
+    """Runs in `folder`, and returns what it printed."""
+    with start_snakemake(
+        folder, overlay, *arguments, cores=cores, env=os.environ | environment
+    ) as run:
+        output = run.stdout.read()
+    assert (run.returncode == 0) == succeeds, output
+    return output
 
 
 def png(pixels):

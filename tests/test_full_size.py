@@ -13,9 +13,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cases import make_case
+from growth import audit_cost
 from helpers import overlay_file, plan_of, snakemake, tiny
-from score_tables import Tables
 
+import miaudit
 from miaudit.data.dataset import Dataset, save_dataset
 from miaudit.pipeline.direct import run
 from miaudit.specs import DataSpec
@@ -76,30 +78,50 @@ def test_the_joint_attack_is_no_worse_when_few_members_are_candidates(means):
     assert (areas["lomime_joint"] >= areas["lomime"] - 0.01).all()
 
 
-@pytest.fixture(scope="module")
-def vgg16():
-    return Tables(local("vgg16_scores"))
+@pytest.mark.parametrize(
+    ("references", "areas"),
+    [
+        ("offline/*", {"loss": 0.668, "watson": 0.66, "rmia": 0.728, "lira_offline": 0.711}),
+        ("offline/*", {"rapid": 0.794, "rotation_offline": 0.804}),
+        ("online/online[0-3].*", {"lira_online": 0.791, "rotation_online": 0.82}),
+        ("online/*", {"lira_online": 0.802, "rotation_online": 0.827}),
+    ],
+)
+def test_attacks_on_vgg16s_score_tables(tmp_path, references, areas):
+    folder = local("vgg16_scores")
+    tables = sorted(folder.glob(references))
+    audits = [
+        miaudit.audit(scores=target, reference_scores=tables, attacks=list(areas), out=tmp_path)
+        for target in sorted(folder.glob("targets/*"))
+    ]
+    figures = pd.concat(each.metrics for each in audits).groupby("attack")[[LOWEST, LOW, "auc"]]
+    print(figures.mean().round(4))
+    assert {each.verdict for each in audits} == {"leak"}
+    assert (figures.mean()["auc"] >= pd.Series(areas).sort_index() - 0.01).all()
 
 
 @pytest.mark.parametrize(
-    ("attack", "online", "area"),
+    ("case", "least"),
     [
-        ("loss", 0, 0.668),
-        ("watson", 0, 0.660),
-        ("rmia", 0, 0.728),
-        ("lira_offline", 0, 0.711),
-        ("rapid", 0, 0.794),
-        ("lira_online", 4, 0.791),
-        ("lira_online", 8, 0.802),
-        ("rotation_offline", 0, 0.804),
-        ("rotation_online", 4, 0.820),
-        ("rotation_online", 8, 0.827),
+        # SACRO-ML's best with 100 models, less the noise of one run; and our own goal.
+        ("forest", {"auc": 0.806, LOW: 0.258, LOWEST: 0.14}),
+        ("boosting", {"auc": 0.668 - 0.005, LOW: 0.092 - 0.01}),
+        ("mlp", {"auc": 0.983 - 0.003, LOW: 0.75 - 0.04}),
     ],
 )
-def test_attacks_on_vgg16s_score_tables(vgg16, attack, online, area):
-    figures = vgg16.attack(attack, online)
-    print(attack, online, figures.round(4).to_dict())
-    assert figures["auc"] >= area - 0.01
+def test_default_audits_of_scikit_learn_models(tmp_path, case, least):
+    data_dir = local("location" if case == "mlp" else "adult").parent
+    audits = [miaudit.audit(*make_case(case, data_dir, seed), out=tmp_path) for seed in range(3)]
+    figures = pd.DataFrame(each.summary for each in audits)
+    print(case, figures[["attack", "auc", LOW, LOWEST]], figures[["auc", LOW, LOWEST]].mean())
+    assert all(each.summary["references"]["count"] <= 16 for each in audits)
+    assert (figures[list(least)].mean() >= pd.Series(least)).all()
+
+
+def test_an_audit_of_half_a_million_rows_stays_within_4_gb(tmp_path):
+    seconds, gigabytes = audit_cost(tmp_path, 500_000, "command")
+    print(f"{seconds:.0f} s, {gigabytes:.2f} GB")
+    assert gigabytes < 4
 
 
 def test_the_smoke_config_builds_every_output_through_snakemake(tmp_path):

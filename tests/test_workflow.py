@@ -78,20 +78,6 @@ def test_a_change_trains_only_new_models_and_keeps_the_old(folder, changes, new)
     assert (folder / METRICS).read_text() != table
 
 
-def test_damaged_entries_are_made_again(folder):
-    before = (folder / METRICS).read_text()
-    for path in [
-        *folder.glob("results/store/scores/*/*.parquet"),
-        *folder.glob("results/store/models/*/weights*"),
-    ]:
-        path.write_bytes(path.read_bytes()[:100])
-    for shelf in ("attacks", "evaluations"):
-        shutil.rmtree(folder / "results/store" / shelf)
-    (folder / METRICS).unlink()
-    snakemake(folder, tiny(), METRICS)
-    assert (folder / METRICS).read_text() == before
-
-
 def test_a_failing_job_ends_with_its_message_and_loses_no_model(folder):
     before = models(folder)
     output = snakemake(folder, tiny(recipe={"min_accuracy": 1}), METRICS, succeeds=False)

@@ -4,3 +4,5 @@ cores: all
 scheduler: greedy
 # A killed job leaves no receipt, and the store takes only whole entries.
 rerun-incomplete: true
+# The workflow holds a lock of its own, which a killed run does not leave behind.
+nolock: true

@@ -10,6 +10,8 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
+CACHED_NUMBERS = 2**16  # what a core's cache holds with room to spare
+
 
 def logsumexp(values: Floats) -> Floats:
     """Over the last axis. SciPy's takes several times as long on score tables."""
@@ -19,11 +21,20 @@ def logsumexp(values: Floats) -> Floats:
 
 def margin(logits: Floats, labels: Ints) -> Floats:
     """φ = z_y − logsumexp(other z) in float64, for logits of shape (records, ..., classes)."""
-    rivals = logits.astype(np.float64)
-    records = np.arange(len(labels))
-    own = rivals[records, ..., labels]
-    rivals[records, ..., labels] = -np.inf
-    return own - logsumexp(rivals)
+    margins = np.empty(logits.shape[:-1])
+    size = max(1, CACHED_NUMBERS // max(1, logits[:1].size))
+    for start in range(0, len(labels), size):
+        rows = slice(start, start + size)
+        # Classes first: NumPy reduces a short last axis several times as slowly.
+        rivals = np.moveaxis(logits[rows], -1, 0).astype(np.float64, order="C")
+        place = labels[rows], np.arange(rivals.shape[1])
+        own = rivals[place]
+        rivals[place] = -np.inf
+        top = rivals.max(axis=0)
+        rivals -= top
+        rivals[place] = -700  # as good as −∞, for which exp leaves its fast path
+        margins[rows] = own - (top + np.log(np.exp(rivals, out=rivals).sum(axis=0)))
+    return margins
 
 
 def loss_of_margin(margins: Floats) -> Floats:

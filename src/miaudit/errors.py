@@ -1,14 +1,30 @@
 """Errors that users can act on."""
 
+import errno
+import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+SHORT_WRITE = re.compile(r"\d+ requested and \d+ written")  # as NumPy puts it
+
 
 class AuditError(Exception):
     """A fault in the input or the environment. Its message is shown without a traceback."""
+
+
+def explain(error: BaseException) -> str | None:
+    """A message for the user, unless the error is a bug."""
+    # Compiled libraries pass the system's words on in errors of their own.
+    for cause in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+        if cause in str(error) or SHORT_WRITE.search(str(error)):
+            return f"The disk is full ({error}). Make room and run again: finished work is kept."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Run with fewer --cores, or fewer records."
+    return str(error) if isinstance(error, AuditError | OSError) else None
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:

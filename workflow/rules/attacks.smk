@@ -8,6 +8,9 @@ rule attack:
         "results/logs/attack/{job}.log",
     params:
         order=job_order,
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN
 
@@ -22,5 +25,8 @@ rule evaluate:
         "results/logs/evaluate/{job}.log",
     params:
         order=job_order,
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN

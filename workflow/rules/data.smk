@@ -8,6 +8,10 @@ rule load:
         "results/logs/load/{job}.log",
     params:
         order=job_order,
+    priority: 2
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN
 
@@ -22,5 +26,15 @@ rule split:
         "results/logs/split/{job}.log",
     params:
         order=job_order,
+    priority: 2
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN
+
+
+rule data:
+    """Only download and read the data, for a cluster whose nodes have no internet."""
+    input:
+        [ancient(receipts.receipt(job)) for job in PLAN.jobs.values() if job.stage == "load"],

@@ -8,5 +8,9 @@ rule extract:
         "results/logs/extract/{job}.log",
     params:
         order=job_order,
+    priority: 1
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN

@@ -8,6 +8,10 @@ rule train:
         "results/logs/train/{job}.log",
     params:
         order=job_order,
+    priority: 1  # long jobs first, so that none is left to run alone at the end
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN
 
@@ -22,5 +26,8 @@ rule score:
         "results/logs/score/{job}.log",
     params:
         order=job_order,
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN

@@ -10,11 +10,6 @@ def sheet_of(rule_name, *name):
     return PLAN.sheet(with_views=rule_name == "report")
 
 
-def make_stamp(output, module):
-    key = receipts.sheet_key(sheet_of(*output), f"miaudit.report.{module}")
-    return receipts.stamp("-".join(output), key, refresh=IN_CHARGE and not workflow.dryrun)
-
-
 # All are written now: Snakemake lists a folder once, and would miss those written later.
 WRITERS = {
     ("metrics",): "results",
@@ -22,14 +17,25 @@ WRITERS = {
     **{("table", name): "tables" for name in PLAN.tables},
     **{("figure", name): "figures" for name in PLAN.figures},
 }
-STAMPS = {output: make_stamp(output, module) for output, module in WRITERS.items()}
+KEYS = {
+    output: receipts.sheet_key(sheet_of(*output), f"miaudit.report.{module}")
+    for output, module in WRITERS.items()
+}
+with plain_errors():
+    STAMPS = {out: receipts.stamp("-".join(out), key, FOR_REAL) for out, key in KEYS.items()}
 
 
 def sheet_order(rule_name):
     def order(wildcards):
-        return receipts.order_file(sheet_of(rule_name, *wildcards), write=not workflow.dryrun)
+        with plain_errors():
+            return receipts.order_file(sheet_of(rule_name, *wildcards), write=not workflow.dryrun)
 
     return order
+
+
+def sheet_key(rule_name):
+    """A dry run leaves the stamps alone, and sees a change by this."""
+    return lambda wildcards: KEYS[rule_name, *wildcards]
 
 
 def sheet_inputs(rule_name):
@@ -50,6 +56,10 @@ rule metrics:
         "results/logs/metrics.log",
     params:
         order=sheet_order("metrics"),
+        key=sheet_key("metrics"),
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN
 
@@ -64,6 +74,10 @@ rule table:
         "results/logs/table/{name}.log",
     params:
         order=sheet_order("table"),
+        key=sheet_key("table"),
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN
 
@@ -78,6 +92,10 @@ rule figure:
         "results/logs/figure/{name}.log",
     params:
         order=sheet_order("figure"),
+        key=sheet_key("figure"),
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN
 
@@ -95,5 +113,9 @@ rule report:
         "results/logs/report.log",
     params:
         order=sheet_order("report"),
+        key=sheet_key("report"),
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
     shell:
         RUN

@@ -50,4 +50,8 @@ class CanaryOnline(_Canary):
         return self.crafted_on("online", allowance)
 
     def fit(self, rehearsal: Rehearsal) -> Scorer:
-        return lambda trial: likelihood_ratio(*_margins(trial), trial.trained_on, "pooled")
+        def score(trial: Trial) -> Floats:
+            own, theirs = _margins(trial)
+            return likelihood_ratio(theirs, trial.trained_on, "pooled")(own)
+
+        return score

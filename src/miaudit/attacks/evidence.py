@@ -25,7 +25,7 @@ class Outputs:
         for read in readers:
             table = read()
             self.labels: Ints = table.labels
-            self.member: Mask | None = table.member
+            self.member: Mask | None = None if table.member is None else table.member.copy()
             if table.kind == "logits":
                 self.margin, self._read_logits = margin(table.values, table.labels), read
             else:

@@ -1,12 +1,14 @@
 """LiRA's tests: Gaussians on the margin, for each record and view."""
 
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 
-from miaudit.arrays import Floats, Mask
+from miaudit.arrays import CACHED_NUMBERS, Floats, Mask
 from miaudit.errors import AuditError
 
+Margins = Floats | Sequence[Floats]
 Variance = Literal["auto", "pooled", "per_record"]
 
 # Carlini et al. find one variance for all records the better estimate below 64 models in all.
@@ -15,17 +17,16 @@ SMALLEST_SPREAD = 1e-12
 
 
 def fit_gaussians(
-    margins: Floats, chosen: Mask, variance: Variance, centre: Literal["median", "mean"] = "median"
+    margins: Margins, chosen: Mask, variance: Variance, centre: Literal["median", "mean"] = "median"
 ) -> tuple[Floats, Floats]:
-    """Centre and spread, from margins (models, records, views) where chosen (models, records)."""
-    counts, where = chosen.sum(axis=0), chosen[:, :, None]
+    """Centre and spread, from each model's (records, views) where chosen (models, records)."""
+    counts = chosen.sum(axis=0)
     if not counts.all():
         raise AuditError("Some records lack a reference that did, or did not, train on them.")
-    mean = margins.mean(axis=0, where=where)
-    middle = _median(margins, chosen) if centre == "median" else mean
+    mean, median, squares = _moments(margins, chosen)
+    middle = median if centre == "median" else mean
     if counts.max() == 1:  # a single model shows no spread, and any scale ranks alike
         return middle, np.ones_like(middle)
-    squares = np.square(margins - mean).sum(axis=0, where=where)
     enough = counts.min() >= FEWEST_FOR_OWN_VARIANCE
     if variance == "per_record" or (variance == "auto" and enough):
         spread = np.sqrt(squares / np.maximum(counts - 1, 1)[:, None])
@@ -44,12 +45,27 @@ def log_density(own: Floats, centre: Floats, spread: Floats) -> Floats:
     return (-0.5 * np.square((own - centre) / spread) - np.log(spread)).mean(axis=1)
 
 
-def likelihood_ratio(own: Floats, margins: Floats, trained_on: Mask, variance: Variance) -> Floats:
-    inside = log_density(own, *fit_gaussians(margins, trained_on, variance))
-    return inside - log_density(own, *fit_gaussians(margins, ~trained_on, variance))
+def likelihood_ratio(
+    margins: Margins, trained_on: Mask, variance: Variance
+) -> Callable[[Floats], Floats]:
+    inside, out = (fit_gaussians(margins, side, variance) for side in (trained_on, ~trained_on))
+    return lambda own: log_density(own, *inside) - log_density(own, *out)
 
 
-def _median(margins: Floats, chosen: Mask) -> Floats:
-    ordered = np.sort(np.where(chosen[:, :, None], margins, np.inf), axis=0)
-    counts, records = chosen.sum(axis=0), np.arange(chosen.shape[1])
-    return (ordered[(counts - 1) // 2, records] + ordered[counts // 2, records]) / 2
+def _moments(margins: Margins, chosen: Mask) -> Floats:
+    """The mean, the median and the sum of squares about the mean."""
+    moments, counts = np.empty((3, *margins[0].shape)), chosen.sum(axis=0)
+    size = max(64, 8 * CACHED_NUMBERS // (len(margins) * margins[0].shape[1]))
+    for start in range(0, len(counts), size):
+        rows = slice(start, start + size)
+        block = np.stack([model[rows] for model in margins], axis=1)
+        for count in np.unique(counts[rows]):
+            (alike,) = np.nonzero(counts[rows] == count)
+            models = np.nonzero(chosen[:, rows].T[alike])[1].reshape(len(alike), count)
+            values = np.ascontiguousarray(block[alike[:, None], models].transpose(0, 2, 1))
+            values.sort()
+            median = (values[..., (count - 1) // 2] + values[..., count // 2]) / 2
+            mean = values.mean(axis=2)
+            values -= mean[..., None]
+            moments[:, start + alike] = mean, median, np.einsum("rvm,rvm->rv", values, values)
+    return moments

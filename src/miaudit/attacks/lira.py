@@ -1,10 +1,11 @@
 """LiRA (Carlini et al.): compare the margin with Gaussians fitted to references."""
 
-import numpy as np
+from collections.abc import Callable
+from functools import lru_cache
 
 from miaudit.arrays import Floats
 from miaudit.attacks.base import Allowance, Needs, ReferenceAttack, Scorer, Source
-from miaudit.attacks.evidence import Rehearsal, Trial
+from miaudit.attacks.evidence import Outputs, Rehearsal, Trial
 from miaudit.attacks.gaussians import (
     Variance,
     fit_gaussians,
@@ -15,8 +16,8 @@ from miaudit.attacks.gaussians import (
 from miaudit.config.queries import Logits
 
 
-def reference_margins(trial: Trial) -> Floats:
-    return np.stack([reference.margin for reference in trial.references])
+def reference_margins(trial: Trial) -> list[Floats]:
+    return [reference.margin for reference in trial.references]
 
 
 class GaussianAttack(ReferenceAttack):
@@ -58,6 +59,9 @@ class LiraOnline(GaussianAttack):
         return self.logits_from("online", allowance)
 
     def fit(self, rehearsal: Rehearsal) -> Scorer:
-        return lambda trial: likelihood_ratio(
-            trial.model.margin, reference_margins(trial), trial.trained_on, self.variance
-        )
+        @lru_cache(1)  # the rehearsal and the target have the same references
+        def fitted(*references: Outputs) -> Callable[[Floats], Floats]:
+            trial = Trial(references[0], references)
+            return likelihood_ratio(reference_margins(trial), trial.trained_on, self.variance)
+
+        return lambda trial: fitted(*trial.references)(trial.model.margin)

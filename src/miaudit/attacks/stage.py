@@ -1,7 +1,7 @@
 """The attack stage: fit on the rehearsal, then score the target's candidates."""
 
 import logging
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from miaudit.attacks.registry import attack_class
 from miaudit.data.dataset import load_dataset
 from miaudit.errors import AuditError
 from miaudit.signals.table import load_table
-from miaudit.specs import AttackSpec, Tables, TrialSpec
+from miaudit.specs import AttackSpec, TrialSpec
 from miaudit.store.entries import Store
 
 log = logging.getLogger(__name__)
@@ -31,16 +31,17 @@ def run_attacks(store: Store, specs: list[AttackSpec], device: str) -> None:
 def _run(store: Store, spec: AttackSpec, device: str) -> None:
     attack = attack_class(spec.name).model_validate(spec.settings)
     saved: dict[str, Any]
+    load = _TrialLoader(store)
     with store.create("attacks", spec.key) as entry:
         if isinstance(attack, UnrehearsedAttack):
-            trial = load_trial(store, spec.target)
+            trial = load(spec.target)
             saved = {"target": attack.score(trial), "threshold": attack.threshold(trial)}
         else:
             assert isinstance(attack, Attack)
             assert spec.rehearsal is not None
-            rehearsal = Rehearsal(load_trial(store, spec.rehearsal, spec.data), spec.seed, device)
+            rehearsal = Rehearsal(load(spec.rehearsal, spec.data), spec.seed, device)
             scorer = attack.fit(rehearsal)
-            trial = load_trial(store, spec.target, spec.data)
+            trial = load(spec.target, spec.data)
             saved = {
                 "target": scorer(trial),
                 "rehearsal": scorer(rehearsal.trial),
@@ -56,19 +57,25 @@ def check_scores(name: str, trial: Trial, scores: Floats, *others: Floats) -> No
         raise AuditError(f"The attack {name} did not give each record one finite score.")
 
 
-def load_trial(store: Store, spec: TrialSpec, data: tuple[str, ...] = ()) -> Trial:
-    def outputs(tables: Tables) -> Outputs:
-        return Outputs([partial(load_table, store, *keys) for keys in tables.values()])
+class _TrialLoader:
+    """Trials that share a model's tables read them once."""
 
-    keys = next(iter(spec.model.values()))
-    ends = np.cumsum([0, *(store.facts("scores", key)["records"] for key in keys)]).tolist()
-    inputs = None
-    if data and (dataset := load_dataset(store, list(data))).modality != "text":
-        inputs = dataset.inputs[load_table(store, *keys).records].reshape(ends[-1], -1)
-    return Trial(
-        outputs(spec.model),
-        [outputs(tables) for tables in spec.references],
-        load_trial(store, spec.population) if spec.population else None,
-        inputs,
-        slice(ends[spec.scored], ends[spec.scored + 1]),
-    )
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._outputs = cache(
+            lambda *tables: Outputs([partial(load_table, store, *keys) for keys in tables])
+        )
+
+    def __call__(self, spec: TrialSpec, data: tuple[str, ...] = ()) -> Trial:
+        store, keys = self._store, next(iter(spec.model.values()))
+        ends = np.cumsum([0, *(store.facts("scores", key)["records"] for key in keys)]).tolist()
+        inputs = None
+        if data and (dataset := load_dataset(store, list(data))).modality != "text":
+            inputs = dataset.inputs[load_table(store, *keys).records].reshape(ends[-1], -1)
+        return Trial(
+            self._outputs(*spec.model.values()),
+            [self._outputs(*tables.values()) for tables in spec.references],
+            self(spec.population) if spec.population else None,
+            inputs,
+            slice(ends[spec.scored], ends[spec.scored + 1]),
+        )

@@ -64,7 +64,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
 }
 
 
-def add_command(commands: Any) -> None:
+def add_commands(commands: Any) -> None:
     parser = commands.add_parser(
         "audit",
         help="attack your own model, and write a report",

@@ -156,6 +156,19 @@ CATALOG: dict[str, Published] = {
     ),
 }
 
+SIZES = {
+    **dict.fromkeys(["digits", "mnist8", "mnist5k"], (5_000, 784, 10)),
+    **dict.fromkeys(["cb", "cola", "made_up_reviews", "mrpc"], (10_000, 2_000, 3)),
+    **dict.fromkeys(["cinic10", "cinic10_imagenet"], (270_000, 3_072, 10)),
+    "location": (5_010, 446, 30),
+    "purchase": (197_324, 600, 100),
+    "texas": (67_330, 6_169, 100),
+    "cifar10": (60_000, 3_072, 10),
+    "cifar100": (60_000, 3_072, 100),
+    "svhn": (99_289, 3_072, 10),
+}
+"""At most so many records, bytes a record and classes: enough to size a job by."""
+
 
 def reader_of(name: str, file: TableFile | ImageFiles | None, local_files: list[Path]) -> str:
     """The `module:function` that reads a data set."""

@@ -7,6 +7,7 @@ import torch
 
 from miaudit.config.recipe import Training
 from miaudit.errors import AuditError
+from miaudit.models.slots import least_busy_gpu
 
 
 def choose_device(name: str) -> torch.device:
@@ -15,6 +16,8 @@ def choose_device(name: str) -> torch.device:
     if name == "cpu" or not torch.cuda.is_available():
         _keep_freed_memory()
         return torch.device("cpu")
+    if torch.cuda.device_count() > 1:
+        torch.cuda.set_device(least_busy_gpu(torch.cuda.device_count()))
     torch.backends.cudnn.benchmark = True
     # TF32 keeps 10 bits, too few for scores. Training gets its speed from bfloat16.
     torch.backends.cudnn.allow_tf32 = False

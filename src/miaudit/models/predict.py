@@ -7,10 +7,10 @@ from miaudit.arrays import Floats, Ints
 from miaudit.models.feed import Feed, make_picks
 
 
-def batches(feed: Feed, picks: Ints, shrink: int = 1) -> tuple[Tensor, ...]:
+def batches(feed: Feed, picks: Ints) -> tuple[Tensor, ...]:
     """A CPU is fastest on batches that fit its cache, a GPU on large ones."""
     size = 1024 if feed.device.type == "cuda" or feed.records.ndim == 2 else 64
-    return torch.from_numpy(picks).to(feed.device).split(max(1, size // shrink))
+    return torch.from_numpy(picks).to(feed.device).split(size)
 
 
 @torch.no_grad()

@@ -9,7 +9,7 @@ from miaudit.specs import Role
 from miaudit.store.code import code_digest
 
 # These decide no result, or decide it through values that are in the key already.
-_PLUMBING = ("config", "errors", "progress", "specs", "store", "models.checkpoints")
+_PLUMBING = ("config", "errors", "progress", "specs", "store", "models.checkpoints", "models.slots")
 _NETWORKS = {"mlp": "mlp", "cnn": "cnn", "transformer": "text", "custom": "custom"}
 _LABELS = {"extraction.distance.measure", "extraction.domain", "extraction.flat"}
 _QUERIES = {

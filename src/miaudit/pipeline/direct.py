@@ -12,12 +12,14 @@ from miaudit.extraction.stage import extract
 from miaudit.models.stage import train_models
 from miaudit.pipeline.jobs import Job
 from miaudit.pipeline.plan import Plan
+from miaudit.pipeline.usage import record_use
 from miaudit.report.results import load_results
 from miaudit.signals.stage import score_models
 
 
 def run(plan: Plan) -> pd.DataFrame:
     """Make what the store lacks, and return a row for each study, seed and attack."""
+    record_use(plan, f"Python: {', '.join(plan.config.run)}")
     for job in plan.jobs.values():
         run_job(plan, job)
     return load_results(plan.store, plan.sheet())

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import TypeVar
 
 from miaudit.config.views import View
@@ -12,7 +12,7 @@ from miaudit.pipeline.jobs import Job, pack
 from miaudit.pipeline.schema import Config, matching
 from miaudit.pipeline.sources import plan_data, recipe_contents
 from miaudit.pipeline.trials import StudyPlanner
-from miaudit.specs import Result, Sheet
+from miaudit.specs import Result, ScoreSpec, Sheet
 from miaudit.store.entries import Store
 from miaudit.store.keys import make_key
 
@@ -26,7 +26,8 @@ class Plan:
         self.graph = Graph()
         self._results = self._plan_results()
         self.tables, self.figures = self._filled(config.tables), self._filled(config.figures)
-        self._job_of = pack(self.graph, self._audiences())
+        self._audience_of = self._audiences()
+        self._job_of = pack(self.graph, self._audience_of)
         self.jobs = {job.name: job for job in self._job_of.values()}
         """By name, in an order in which they can run."""
 
@@ -47,6 +48,23 @@ class Plan:
 
     def jobs_behind(self, sheet: Sheet) -> list[Job]:
         return list(dict.fromkeys(self._job_of[result.evaluation] for result in sheet.results))
+
+    def head_start(self, job: Job) -> list[ScoreSpec]:
+        """Score tables that a training job may as well make, since it has torch loaded."""
+        return [
+            table
+            for model in job.specs
+            for table in self._logits_of[model.key]
+            if self._audience_of[table.key] == self._audience_of[model.key]
+        ]
+
+    @cached_property
+    def _logits_of(self) -> dict[str, list[ScoreSpec]]:
+        tables = defaultdict(list)
+        for spec in self.graph.specs.values():
+            if isinstance(spec, ScoreSpec) and spec.query.kind == "logits":
+                tables[spec.model].append(spec)
+        return tables
 
     def _plan_results(self) -> dict[str, list[Result]]:
         config, graph = self.config, self.graph

@@ -13,8 +13,8 @@ from pydantic_core import to_json
 from miaudit.pipeline.digests import report_code
 from miaudit.pipeline.jobs import Job
 from miaudit.pipeline.plan import Plan
-from miaudit.pipeline.script import ERROR
-from miaudit.specs import Sheet
+from miaudit.pipeline.script import ERROR, head_start_file
+from miaudit.specs import ScoreSpec, Sheet
 from miaudit.store.files import write_text
 from miaudit.store.keys import make_key
 
@@ -35,6 +35,12 @@ def order_file(order: Job | Sheet, write: bool) -> str:
     return str(path)
 
 
+def write_head_start(job: Job, tables: list[ScoreSpec]) -> None:
+    """Apart from the job's order, so that a change to it reruns no training job."""
+    if not Path(receipt(job)).exists():
+        write_text(head_start_file(Path(receipt(job))), to_json(tables).decode())
+
+
 def places(plan: Plan) -> str:
     """The scripts' arguments that decide no result."""
     config = plan.config
@@ -42,11 +48,16 @@ def places(plan: Plan) -> str:
     return shlex.join(f"--{name}={value}" for name, value in options.items())
 
 
-def void_broken_receipts(plan: Plan) -> None:
-    for job in plan.jobs.values():
-        path = Path(receipt(job))
-        if path.exists() and not job.is_stored(plan.store):
-            path.unlink(missing_ok=True)
+def void_broken_receipts(plan: Plan) -> list[str]:
+    """And say which."""
+    jobs = (job for job in plan.jobs.values() if Path(receipt(job)).exists())
+    broken = [job for job in jobs if not job.is_stored(plan.store)]
+    for job in broken:
+        Path(receipt(job)).unlink(missing_ok=True)
+    return [
+        f"What {job.stage} {job.name} stored is missing or damaged. It is made again when needed."
+        for job in broken
+    ]
 
 
 def sheet_key(sheet: Sheet, module: str) -> str:

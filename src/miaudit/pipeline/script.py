@@ -1,6 +1,7 @@
 """What every rule's script does around its stage: arguments, log, errors and receipt."""
 
 import argparse
+import gc
 import json
 import logging
 import sys
@@ -11,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from miaudit.errors import AuditError
-from miaudit.specs import Sheet, Spec
+from miaudit.errors import explain
+from miaudit.specs import ScoreSpec, Sheet, Spec
 from miaudit.store.entries import Store
 from miaudit.store.files import write_text
 
@@ -29,6 +30,18 @@ class Call:
     data_dir: Path
     device: str
     outputs: list[Path]
+
+
+def head_start_file(receipt: Path) -> Path:
+    return receipt.parent.parent / "orders" / f"after-{receipt.name}"
+
+
+def head_start(call: Call) -> list[ScoreSpec]:
+    """The score tables that this training job is to go on to."""
+    path = head_start_file(call.outputs[0])
+    return list(
+        map(ScoreSpec.model_validate, json.loads(path.read_bytes()) if path.exists() else ())
+    )
 
 
 def allow_local_imports() -> None:
@@ -60,20 +73,22 @@ def _logged_call() -> Iterator[Call]:
     parser.add_argument("--device", required=True)
     parser.add_argument("outputs", type=Path, nargs="+")
     given = parser.parse_args()
+    gc.set_threshold(100_000)  # importing torch would set off hundreds of collections
     _log_to(given.log)
     allow_local_imports()
     started = time.perf_counter()
     log.debug("Started")
     try:
         yield Call(Store(given.store), given.data_dir, given.device, given.outputs)
-    except (AuditError, OSError) as error:
-        log.debug("Traceback of the error below", exc_info=True)
-        log.error("%s%s", ERROR, error)
-        sys.exit(1)
-    except Exception:
-        log.exception("Failed")
+    except Exception as error:
+        if message := explain(error):
+            log.debug("Traceback of the error below", exc_info=True)
+            log.error("%s%s", ERROR, message)
+        else:
+            log.exception("Failed")
         sys.exit(1)
     log.debug("Finished in %.1f s", time.perf_counter() - started)
+    gc.freeze()  # spares the exit half a second
 
 
 def _log_to(path: Path) -> None:
@@ -83,6 +98,7 @@ def _log_to(path: Path) -> None:
     terminal.setFormatter(logging.Formatter(f"[{path.stem.rsplit('-', 1)[0]}] %(message)s"))
     terminal.setLevel(logging.INFO)
     logging.captureWarnings(True)
+    logging.raiseExceptions = False  # on a full disk, the terminal still gets the message
     for logger in (log, logging.getLogger("py.warnings")):
         logger.handlers, logger.propagate = [file, terminal], False
     log.setLevel(logging.DEBUG)

@@ -98,11 +98,20 @@ class Store:
             }
             manifest = {"format_version": FORMAT_VERSION, "files": files, "facts": draft.facts}
             (draft.folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-            if not self.has(shelf, key):
-                shutil.rmtree(folder, ignore_errors=True)
-                draft.folder.rename(folder)
+            self._install(draft.folder, shelf, key)
         finally:
             shutil.rmtree(draft.folder, ignore_errors=True)
+
+    def _install(self, draft: Path, shelf: Shelf, key: str) -> None:
+        """Another process may be making the same entry. Whichever is first stays."""
+        folder = self.folder(shelf, key)
+        if folder.exists() and not self.has(shelf, key):
+            shutil.rmtree(folder, ignore_errors=True)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not self.has(shelf, key):
+                raise
 
     def _manifest(self, folder: Path) -> dict[str, Any]:
         manifest = json.loads((folder / MANIFEST).read_bytes())

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+PARTIAL = ".partial-"
+
 
 def scratch_beside(path: Path) -> Path:
     """An unused name on the same file system, so that a rename onto `path` is atomic."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".partial-{uuid.uuid4().hex}-{path.name}")
+    return path.with_name(f"{PARTIAL}{uuid.uuid4().hex}-{path.name}")
 
 
 @contextmanager

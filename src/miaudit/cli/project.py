@@ -1,0 +1,59 @@
+"""`miaudit init` and `miaudit run`: the workflow, outside a checkout."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from miaudit.errors import AuditError
+from miaudit.store.files import write_text
+
+SNAKEFILE = """# The rules come with miaudit. The config and the profiles are this folder's.
+from miaudit.cli.project import workflow_folder
+
+
+include: str(workflow_folder() / "Snakefile")
+"""
+
+
+def workflow_folder() -> Path:
+    """The wheel's copy, or the checkout that is installed."""
+    package = Path(__file__).parent.parent
+    return package / "bundled" if (package / "bundled").is_dir() else package.parent.parent
+
+
+def add_commands(commands: Any) -> None:
+    init = commands.add_parser("init", help="make a folder for studies, with configs to edit")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    init.set_defaults(command=_init)
+    run = commands.add_parser("run", help="run that folder's studies; takes Snakemake's arguments")
+    run.set_defaults(command=_run, snakemake=[])
+
+
+def _init(options: dict[str, Any]) -> int:
+    folder, source = options["folder"], workflow_folder()
+    copied = [
+        source / "config.yaml",
+        *source.glob("configs/*.yaml"),
+        *source.glob("profiles/*/*.yaml"),
+    ]
+    files = {folder / path.relative_to(source): path.read_text("utf-8") for path in copied}
+    files |= {
+        folder / "Snakefile": SNAKEFILE,
+        folder / ".gitignore": "/.snakemake/\n/data/\n/results/\n",
+    }
+    for path, text in files.items():
+        if not path.exists():
+            write_text(path, text)
+        elif path.read_bytes() != text.encode():
+            print(f"Kept your {path}")
+    print(f"Next: go to {folder}, edit config.yaml if you like, and `miaudit run`.")
+    return 0
+
+
+def _run(options: dict[str, Any]) -> int:
+    arguments = options["snakemake"]
+    if not (Path("Snakefile").is_file() or {"-h", "--help", "-s", "--snakefile"} & {*arguments}):
+        raise AuditError("This folder has no Snakefile. Make one with `miaudit init .`")
+    sys.stdout.flush()
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *arguments])
