@@ -1,9 +1,8 @@
-"""Times the gradient distance beside HopSkipJump, on an MLP of LoMime's shape and made-up bits.
-
-usage: python benchmarks/distance.py
-"""
+"""Times the gradient distance beside HopSkipJump, on an MLP of LoMime's shape and made-up bits."""
 
 import time
+from argparse import Namespace
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -36,18 +35,15 @@ def trained_model() -> tuple[FlatModel, Dataset]:
     return FlatModel(pupil.network.requires_grad_(False), feed), dataset
 
 
-def main() -> None:
+def rows(_given: Namespace) -> Iterator[str]:
+    torch.set_num_threads(1)
     model, dataset = trained_model()
     domain, seconds, distances = Domain.of(dataset), [], []
     for query, count in ((Linearised(), RECORDS), (HopSkipJump(kind="hopskipjump"), SEARCHED)):
         started = time.process_time()
         distances.append(measure(model, dataset.flat(np.arange(count)), None, domain, query, 0)[0])
         seconds.append((time.process_time() - started) / count)
-        print(f"{query.kind}: {1000 * seconds[-1]:.2f} ms of CPU a record")
+        yield f"{query.kind}: {1000 * seconds[-1]:.2f} ms of CPU a record"
     ratios = distances[0][:SEARCHED] / distances[1]
-    print(f"The gradient method is {seconds[1] / seconds[0]:,.0f} times as fast.")
-    print(f"Over HopSkipJump's distance: median {np.median(ratios):.2f}, most {ratios.max():.2f}")
-
-
-if __name__ == "__main__":
-    main()
+    yield f"The gradient method is {seconds[1] / seconds[0]:,.0f} times as fast."
+    yield f"Over HopSkipJump's distance: median {np.median(ratios):.2f}, most {ratios.max():.2f}"

@@ -174,7 +174,8 @@ def study_costs(members: int) -> dict[str, Cost]:
 
 def rows(_given: Namespace) -> Iterator[str]:
     def line(name: str, small: Cost, large: Cost) -> str:
-        return f"| {name} | {small[0]:.1f} s | {large[0]:.1f} s | {small[1]:.1f} GB | {large[1]:.1f} GB |"
+        times = f"{small[0]:.1f} s | {large[0]:.1f} s"
+        return f"| {name} | {times} | {small[1]:.1f} GB | {large[1]:.1f} GB |"
 
     yield "\n| Work | Small | Large | Peak, small | Peak, large |\n" + "| --- " * 5 + "|"
     with TemporaryDirectory() as place:

@@ -1,4 +1,4 @@
-"""LoMime with 100,000 queries, beside training its surrogate once on so many with the usual loop."""
+"""LoMime with 100,000 queries, beside training its surrogate once on them with the usual loop."""
 
 import time
 from argparse import Namespace

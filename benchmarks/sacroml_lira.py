@@ -1,4 +1,4 @@
-"""SACRO-ML's LiRA with its defaults, on a case in the working directory. It runs in its own venv."""
+"""SACRO-ML's LiRA with its defaults, on a case in the working directory. It has its own venv."""
 
 import json
 import pickle

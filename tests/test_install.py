@@ -19,7 +19,8 @@ from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
 frame = load_digits(as_frame=True).frame.sample(frac=1, random_state=0)
 frame[:900].to_csv("a.csv"), frame[900:].to_csv("b.csv")
-skops.io.dump(RandomForestClassifier(20).fit(frame.iloc[:900, :-1], frame["target"][:900]), "m.skops")
+model = RandomForestClassifier(20).fit(frame.iloc[:900, :-1], frame["target"][:900])
+skops.io.dump(model, "m.skops")
 """
 
 

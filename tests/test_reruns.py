@@ -27,7 +27,8 @@ BASE = tiny(
 )
 SHOWN = {"metrics": 1, "table": 1}
 ATTACKED = SHOWN | {"evaluate": 1, "attack": 1}
-TRAINED = SHOWN | {"train": 1, "extract": 1, "score": 2, "attack": 2, "evaluate": 1}
+# LoMime has tables of its own, so its results share no job with the others'.
+TRAINED = SHOWN | {"train": 2, "extract": 1, "score": 4, "attack": 3, "evaluate": 2}
 
 
 def study(**changes):
@@ -57,14 +58,14 @@ CHANGES = {
     "a recipe": (study(recipe={"learning_rate": 0.05}), TRAINED),
     "a defense": (study(recipe={"privacy": {"noise_multiplier": 0.1}}), TRAINED),
     "a data file's contents": (other_pixels, TRAINED | {"load": 1, "split": 1}),
-    "the references": (study(references=3), TRAINED),
-    "the views": (study(views=3), SHOWN | {"score": 1, "attack": 2, "evaluate": 1}),
+    "the references": (study(references=3), ATTACKED | {"train": 1, "score": 1, "attack": 2}),
+    "the views": (study(views=3), SHOWN | {"score": 2, "attack": 2, "evaluate": 1}),
     "a scorer setting": (study(settings={"rapid": {"scorer": {"epochs": 2}}}), ATTACKED),
     "a query budget": (
         study(settings={"lomime": {"budgets": [90]}}),
         ATTACKED | {"extract": 1, "score": 1},
     ),
-    "an FPR": ({"fprs": [0.05]}, SHOWN | {"evaluate": 1}),
+    "an FPR": ({"fprs": [0.05]}, SHOWN | {"evaluate": 2}),
     "a table's layout": ({"tables": {"table2": {"layout": "studies"}}}, {"table": 1}),
     "an attack's code": (code("attacks/rapid.py", "CHANGED = 1"), ATTACKED),
     "the training code": (code("models/optimizers.py", "CHANGED = 1"), TRAINED),
