@@ -1,5 +1,6 @@
 """Online LiRA on 256 stored score tables, beside reading them once."""
 
+import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -8,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow.parquet as pq
-from timing import Row, side_by_side
+from timing import Row, command_cost, side_by_side
 
 from miaudit.attacks.stage import run_attacks
-from miaudit.signals.table import FILE, ScoreTable, write_table
+from miaudit.signals.table import FILE, ScoreTable, save_table
 from miaudit.specs import AttackSpec, TrialSpec
 from miaudit.store.entries import Store
 
@@ -25,11 +26,8 @@ def make_tables(store: Store) -> None:
         half = rng.random(RECORDS) < 0.5
         for side, member in enumerate((half, ~half)):
             logits = 8 * rng.random((RECORDS, VIEWS, CLASSES), np.float32)
-            with store.create("scores", str(2 * pair + side)) as entry:
-                write_table(
-                    entry.folder / FILE, ScoreTable(records, records % CLASSES, member, logits)
-                )
-                entry.facts["records"] = RECORDS
+            table = ScoreTable(records, records % CLASSES, member, logits)
+            save_table(store, str(2 * pair + side), table, {})
 
 
 def read(store: Store) -> float:
@@ -54,4 +52,11 @@ def rows(_given: Namespace) -> Iterator[Row]:
     with TemporaryDirectory() as folder:
         make_tables(store := Store(Path(folder)))
         (reading,), (ours,) = (side_by_side([(work, store)]) for work in (read, attack))
-    yield Row("LiRA's scores, against reading the tables", reading, ours, 0.5, "checksums included")
+        *references, _, target = (store.folder("scores", str(i)) / FILE for i in range(MODELS + 2))
+        command = [sys.executable, "-m", "miaudit", "audit", "--attacks", "lira_online"]
+        command += ["--scores", target, "--reference-scores", *references]
+        whole, _ = command_cost(command, store.root)
+    yield Row(
+        "LiRA's scores in a study", reading, ours, 0.5, "from the margins that scoring stores"
+    )
+    yield Row("LiRA in `miaudit audit --scores`", reading, whole, 0.5, "the whole command")

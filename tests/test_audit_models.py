@@ -279,9 +279,9 @@ def test_a_pickle_is_not_loaded_unasked_whatever_its_name(tmp_path, name):
 
 
 def test_a_trusted_file_loads(tmp_path):
-    model = make_pipeline(FunctionTransformer(np.copy), FunctionTransformer(sorted_rows), forest())
-    (tmp_path / "m.pkl").write_bytes(pickle.dumps(fitted(model, MEMBERS)))
-    skops.io.dump(model[1:], tmp_path / "m.skops")
+    model = make_pipeline(FunctionTransformer(sorted_rows), forest())
+    (tmp_path / "m.pkl").write_bytes(pickle.dumps(model.fit(*MEMBERS)))
+    skops.io.dump(model, tmp_path / "m.skops")
     with pytest.raises(AuditError, match=r"sorted_rows.*--trust-pickle"):
         open_model(tmp_path / "m.skops")
     for name in ("m.pkl", "m.skops"):

@@ -56,4 +56,5 @@ def share_below(values: Floats, others: Floats) -> Floats:
 
 def auc(member: Mask, scores: Floats) -> float:
     """The chance that a member outscores a non-member."""
-    return float(share_below(scores[member], scores[~member]).mean())
+    # Sorted queries stay in the cache.
+    return float(share_below(np.sort(scores[member]), scores[~member]).mean())

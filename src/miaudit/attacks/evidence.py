@@ -12,6 +12,8 @@ from miaudit.errors import AuditError
 if TYPE_CHECKING:
     from miaudit.signals.table import ScoreTable
 
+Reader = Callable[[], "ScoreTable"]
+
 
 class Outputs:
     """One model's answers, a row for each record. Logits are read anew, to spare memory."""
@@ -19,7 +21,8 @@ class Outputs:
     margin: Floats
     """φ, of shape (records, views). Present if the attack asked for logits."""
 
-    def __init__(self, readers: Sequence[Callable[[], "ScoreTable"]]) -> None:
+    def __init__(self, readers: Sequence[Reader], logits: Reader | None = None) -> None:
+        """`logits` goes with a reader that gives only margins."""
         self.probes: dict[str, Floats] = {}
         """Answers to other kinds of query, of shape (records, views, width)."""
         for read in readers:
@@ -28,6 +31,8 @@ class Outputs:
             self.member: Mask | None = None if table.member is None else table.member.copy()
             if table.kind == "logits":
                 self.margin, self._read_logits = margin(table.values, table.labels), read
+            elif table.kind == "margins" and logits:
+                self.margin, self._read_logits = table.values[:, :, 0], logits
             else:
                 self.probes[table.kind] = table.values
 

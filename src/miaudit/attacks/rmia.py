@@ -1,6 +1,6 @@
 """RMIA (Zarifzadeh et al.), offline: how many population records a record's ratio beats."""
 
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -17,9 +17,9 @@ def _probability(outputs: Outputs) -> Floats:
     return np.exp(-loss_of_margin(outputs.margin)).mean(axis=1)
 
 
-def _ratio(trial: Trial, a: float) -> Floats:
-    typical = (1 + a) / 2 * trial.mean_out(_probability) + (1 - a) / 2
-    return _probability(trial.model) / np.maximum(typical, np.finfo(float).tiny)
+def _ratio(trial: Trial) -> Callable[[float], Floats]:
+    own, out = _probability(trial.model), trial.mean_out(_probability)
+    return lambda a: own / np.maximum((1 + a) / 2 * out + (1 - a) / 2, np.finfo(float).tiny)
 
 
 class Rmia(ReferenceAttack):
@@ -38,12 +38,19 @@ class Rmia(ReferenceAttack):
         return Needs(logits, logits, self.count(allowance), learns=self.a is None, population=True)
 
     def fit(self, rehearsal: Rehearsal) -> Scorer:
-        def merit(a: float) -> float:
-            return auc(rehearsal.member, self._score(rehearsal.trial, a))
+        a = self.a
+        if a is None:
+            rehearsed = self._scores(rehearsal.trial)
+            a = max(CHOICES_OF_A, key=lambda a: auc(rehearsal.member, rehearsed(a)))
+        return lambda trial: self._scores(trial)(a)
 
-        return partial(self._score, a=max(CHOICES_OF_A, key=merit) if self.a is None else self.a)
-
-    def _score(self, trial: Trial, a: float) -> Floats:
+    def _scores(self, trial: Trial) -> Callable[[float], Floats]:
+        """For each choice of a."""
         assert trial.population is not None
-        bars = np.sort(self.gamma * _ratio(trial.population, a))
-        return np.searchsorted(bars, _ratio(trial, a)) / len(bars)
+        own, theirs = _ratio(trial), _ratio(trial.population)
+
+        def scores(a: float) -> Floats:
+            bars = np.sort(self.gamma * theirs(a))
+            return np.searchsorted(bars, own(a)) / len(bars)
+
+        return scores

@@ -12,7 +12,7 @@ from miaudit.attacks.evidence import Outputs, Rehearsal, Trial
 from miaudit.attacks.registry import attack_class
 from miaudit.data.dataset import load_dataset
 from miaudit.errors import AuditError
-from miaudit.signals.table import load_table
+from miaudit.signals.table import load_margins, load_table
 from miaudit.specs import AttackSpec, TrialSpec
 from miaudit.store.entries import Store
 
@@ -62,9 +62,14 @@ class _TrialLoader:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._outputs = cache(
-            lambda *tables: Outputs([partial(load_table, store, *keys) for keys in tables])
-        )
+        self._outputs = cache(self._read)
+
+    def _read(self, *tables: tuple[str, tuple[str, ...]]) -> Outputs:
+        readers = [
+            partial(load_margins if kind == "logits" else load_table, self._store, *keys)
+            for kind, keys in tables
+        ]
+        return Outputs(readers, partial(load_table, self._store, *dict(tables).get("logits", ())))
 
     def __call__(self, spec: TrialSpec, data: tuple[str, ...] = ()) -> Trial:
         store, keys = self._store, next(iter(spec.model.values()))
@@ -73,8 +78,8 @@ class _TrialLoader:
         if data and (dataset := load_dataset(store, list(data))).modality != "text":
             inputs = dataset.inputs[load_table(store, *keys).records].reshape(ends[-1], -1)
         return Trial(
-            self._outputs(*spec.model.values()),
-            [self._outputs(*tables.values()) for tables in spec.references],
+            self._outputs(*spec.model.items()),
+            [self._outputs(*tables.items()) for tables in spec.references],
             self(spec.population) if spec.population else None,
             inputs,
             slice(ends[spec.scored], ends[spec.scored + 1]),

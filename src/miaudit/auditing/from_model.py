@@ -27,6 +27,7 @@ from miaudit.auditing.replies import find_classes, gives_labels, log_probabiliti
 from miaudit.auditing.staging import SEARCHES, needs_of
 from miaudit.auditing.subjects.base import Inputs, Subject, Trainer, take
 from miaudit.auditing.subjects.stand_ins import stand_ins
+from miaudit.auditing.threads import in_threads
 from miaudit.auditing.truth import Truth, part
 from miaudit.config.audit import AuditSettings
 from miaudit.data.columns import plain_name
@@ -121,7 +122,8 @@ def file_hashes(sources: Mapping[str, Any]) -> dict[str, str]:
     paths = {
         name: Path(each) for name, each in sources.items() if isinstance(each, str | os.PathLike)
     }
-    return {f"{name} (SHA-256)": checksum(path) for name, path in paths.items() if path.is_file()}
+    files = {f"{name} (SHA-256)": path for name, path in paths.items() if path.is_file()}
+    return dict(zip(files, in_threads(checksum, files.values()), strict=True))
 
 
 def _read(

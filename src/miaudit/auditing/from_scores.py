@@ -13,6 +13,7 @@ from miaudit.auditing.evidence import Answers, Evidence
 from miaudit.auditing.from_model import file_hashes
 from miaudit.auditing.inputs.score_files import ScoreFile, read_score_file
 from miaudit.auditing.replies import raise_zeros
+from miaudit.auditing.threads import in_threads
 from miaudit.auditing.truth import Truth
 from miaudit.config.audit import MAX_REFERENCES, AuditSettings
 from miaudit.data.dataset import check_size
@@ -76,8 +77,8 @@ def _read_references(
     offline: list[ScoreFile] = []
     progress = Progress("Reading score tables", len(paths), every=2)
     seen: dict[bytes, Path] = {}
-    for path in paths:
-        file = read_score_file(path)
+    for file in in_threads(read_score_file, paths):
+        path = file.path
         rows = file.records.get_indexer(target.records)
         if (rows < 0).any():
             raise AuditError(f"{path} lacks {(rows < 0).sum():,} of the records in {target.path}.")
@@ -93,7 +94,7 @@ def _read_references(
                 f"{path} has the target's own members. A reference's `member` says what that "
                 "reference trained on, and the target is no reference."
             )
-        mark = file.logits[rows].tobytes()[: 2**16] + file.member.tobytes()
+        mark = file.logits[rows[:100]].tobytes() + file.member.tobytes()
         if (twin := seen.setdefault(mark, path)) is not path:
             raise AuditError(f"{path} repeats {twin}. Give each reference once.")
         (online if file.member[rows].any() else offline).append(file)

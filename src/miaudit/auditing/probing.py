@@ -50,5 +50,5 @@ class Probing:
         donors = take(self.candidates.inputs, rng.integers(self.attacked, size=len(inputs)))
         swap = rng.random(inputs.shape, np.float32) < SHARES_CHANGED[view % len(SHARES_CHANGED)]
         if isinstance(inputs, pd.DataFrame):
-            return inputs.mask(swap, donors.set_axis(inputs.index))
+            return inputs.mask(swap, pd.DataFrame(donors).set_axis(inputs.index))
         return np.where(swap, donors, inputs)

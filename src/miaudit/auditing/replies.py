@@ -146,6 +146,8 @@ def as_labels(table: Floats) -> Floats:
 
 def raise_zeros(tables: Sequence[Floats]) -> None:
     """In place, a zero becomes half the least that any of the models gives to that class."""
+    if all(each.min() > NEVER / 2 for each in tables):
+        return
     least = [np.min(each, axis=(0, 1), where=each > NEVER / 2, initial=0) for each in tables]
     floor = np.clip(np.min(least, axis=0) - np.log(2), LOWEST_FLOOR, HIGHEST_FLOOR)
     for table in tables:

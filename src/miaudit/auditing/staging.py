@@ -11,6 +11,7 @@ from miaudit.attacks.evidence import Outputs, Trial
 from miaudit.attacks.registry import ATTACKS, attack_class
 from miaudit.attacks.rotation.online import block_size
 from miaudit.auditing.evidence import Answers, Evidence, rows_of, trained_on
+from miaudit.auditing.threads import in_threads
 from miaudit.config.queries import Logits
 from miaudit.errors import AuditError, unknown
 
@@ -124,7 +125,7 @@ class Stager:
     ) -> Trial:
         kind = name if name in (*SEARCHES, "gap") else "logits"
         inputs = self._evidence.inputs if name == "rotation_online" else None
-        theirs = [self._of(each, "logits", rows) for each in references]
+        theirs = list(in_threads(lambda each: self._of(each, "logits", rows), references))
         trial = Trial(self._of(model, kind, rows), theirs, inputs=inputs)
         # The target has answered on the candidates alone, so they are the population too.
         return replace(trial, population=trial)

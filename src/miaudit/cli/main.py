@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from miaudit.cli import audit, project, prune
 from miaudit.errors import AuditError, explain
@@ -20,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     # All that follows `run` is Snakemake's.
     own, rest = (words[:1], words[1:]) if words[:1] == ["run"] else (words, [])
-    given = vars(parser.parse_args(own)) | ({"snakemake": rest} if rest else {})
+    given: dict[str, Any] = vars(parser.parse_args(own)) | ({"snakemake": rest} if rest else {})
     try:
         return given.pop("command")(given)
     except (AuditError, OSError, MemoryError) as error:

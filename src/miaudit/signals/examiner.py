@@ -26,7 +26,7 @@ from miaudit.models.build import build_feed
 from miaudit.models.feed import Feed, ImageFeed
 from miaudit.models.saved import load_array, load_model
 from miaudit.seeds import generator
-from miaudit.signals.table import FILE, ScoreTable, write_table
+from miaudit.signals.table import ScoreTable, save_table
 from miaudit.signals.views import logits, view_picks
 from miaudit.specs import ScoreSpec
 from miaudit.store.entries import Store
@@ -155,7 +155,5 @@ class Examiner:
                 f"The model {self._store.folder('models', spec.model)} gives answers that are not "
                 "finite. Its training was unstable: lower the recipe's learning_rate."
             )
-        with self._store.create("scores", spec.key) as entry:
-            write_table(entry.folder / FILE, table)
-            entry.facts |= {"asked": spec.model, "queries": queries, "seconds": seconds}
-            entry.facts["records"] = len(table.records)
+        facts = {"asked": spec.model, "queries": queries, "seconds": seconds}
+        save_table(self._store, spec.key, table, facts)

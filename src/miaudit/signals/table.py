@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from safetensors.numpy import load_file, save_file
 
-from miaudit.arrays import Floats, Ints, Mask
+from miaudit.arrays import Floats, Ints, Mask, margin
 from miaudit.errors import AuditError
 from miaudit.store.entries import Store, check_format
 
 FORMAT_VERSION = 1
-FILE = "scores.parquet"
+FILE, MARGINS = "scores.parquet", "margins.safetensors"
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,33 @@ def read_table(path: Path) -> ScoreTable:
     )
 
 
+def save_table(store: Store, key: str, table: ScoreTable, facts: dict[str, Any]) -> None:
+    """Most attacks need only the margins, so those are worked out once and kept beside it."""
+    with store.create("scores", key) as entry:
+        write_table(entry.folder / FILE, table)
+        if table.kind == "logits":
+            margins = margin(table.values.astype(np.float32, copy=False), table.labels)
+            arrays = vars(replace(table, values=margins[:, :, None])).items()
+            present = {name: own.copy() for name, own in arrays if isinstance(own, np.ndarray)}
+            save_file(present, entry.folder / MARGINS)
+        entry.facts |= facts | {"records": len(table.records)}
+
+
 def load_table(store: Store, *keys: str) -> ScoreTable:
     """One model's tables, end to end."""
-    first, *rest = tables = [read_table(store.file("scores", key, FILE)) for key in keys]
+    return _joined([read_table(store.file("scores", key, FILE)) for key in keys])
+
+
+def load_margins(store: Store, *keys: str) -> ScoreTable:
+    """The same, with each view's margin in place of its logits."""
+    saved: list[dict[str, Any]] = [load_file(store.file("scores", key, MARGINS)) for key in keys]
+    return _joined(
+        [ScoreTable(member=own.pop("member", None), kind="margins", **own) for own in saved]
+    )
+
+
+def _joined(tables: list[ScoreTable]) -> ScoreTable:
+    first, *rest = tables
     if not rest:
         return first
     arrays = ("records", "labels", "values", *(() if first.member is None else ("member",)))

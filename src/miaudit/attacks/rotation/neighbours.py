@@ -11,8 +11,9 @@ from scipy.linalg import lapack
 
 from miaudit.arrays import Array, Floats, Ints
 
-# The inverse is cubic, so more records are cut into blocks of neighbours, down to the smallest.
-BLOCK, SMALLEST_BLOCK = 5_120, 768
+# The inverse is cubic, so more records than the first are cut into blocks of neighbours: soon of
+# the second size and, among a hundred thousand, of the third.
+BLOCK, USUAL_BLOCK, SMALLEST_BLOCK = 5_120, 768, 256
 RIDGE = 1e-3
 
 
@@ -22,7 +23,8 @@ def residuals(inputs: Array, logits: Floats) -> tuple[Floats, Floats]:
     Also the log of the diagonal of K⁻¹, which says how well each record can be predicted.
     """
     found, closeness = np.empty_like(logits), np.empty(len(inputs))
-    size = max(min(BLOCK, SMALLEST_BLOCK), BLOCK**3 // len(inputs) ** 2)
+    least = min(BLOCK, USUAL_BLOCK, max(SMALLEST_BLOCK, BLOCK**2 // len(inputs)))
+    size = max(least, BLOCK**3 // len(inputs) ** 2)
     inverses: Iterable[tuple[Ints, Floats]]
     if len(inputs) * min(size, len(inputs)) <= BLOCK**2:
         inverses = _remembered(inputs.astype(np.float32).tobytes(), len(inputs), size)

@@ -93,14 +93,15 @@ def _logits(cells: pa.ChunkedArray, kind: str, path: Path) -> Floats:
         )
     except (pa.ArrowException, ValueError, TypeError):
         raise AuditError(f"{path}: `{kind}` should hold a list of numbers in each row.") from None
-    if not (values < np.inf).all():
+    least, most = values.min(), values.max()
+    if not most < np.inf:
         raise AuditError(f"{path}: `{kind}` holds NaN or infinite values.")
-    are_chances = values.min() >= 0 and values.max() <= 1
+    are_chances = least >= 0 and most <= 1
     if kind == "probabilities" and not are_chances:
         raise AuditError(f"{path}: `probabilities` should lie between 0 and 1.")
     if width == 1:
         values = np.hstack([1 - values if kind != "logits" else 0 * values, values])
     if kind != "logits" or (are_chances and np.allclose(values.sum(axis=1), 1, atol=1e-3)):
         with np.errstate(divide="ignore"):
-            values = np.log(values)
-    return values.clip(min=NEVER).astype(np.float32, copy=False)
+            values, least = np.log(values), -np.inf
+    return (values.clip(min=NEVER) if least < NEVER else values).astype(np.float32, copy=False)

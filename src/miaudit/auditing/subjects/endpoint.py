@@ -93,11 +93,9 @@ class Endpoint(Subject):
 
 
 def _as_json(inputs: Inputs) -> list[str]:
-    if isinstance(inputs, pd.DataFrame):
-        inputs = inputs.astype(object).where(inputs.notna(), None).to_numpy()
-    elif inputs.dtype.kind == "f" and np.isnan(inputs).any():
-        inputs = np.where(np.isnan(inputs), None, inputs)
-    return [json.dumps(row, separators=(",", ":"), default=str) for row in inputs.tolist()]
+    cells = np.array(inputs.astype(object))
+    cells[pd.isna(cells)] = None
+    return [json.dumps(row, separators=(",", ":"), default=str) for row in cells.tolist()]
 
 
 def _mark(query: str) -> bytes:
