@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ValidationError
+from threadpoolctl import threadpool_limits
 
 from miaudit.auditing import from_model, from_scores
 from miaudit.auditing.attacking import choose_headline, run_attacks
@@ -135,9 +136,14 @@ def _from_model(
 def _conclude(case: Case, settings: AuditSettings, out: Path) -> Audit:
     private_folder(out)
     optional = not settings.attacks
-    outcomes = run_attacks(case.evidence, case.attacks, optional, settings.seed, settings.device)
+    # The products are small, and NumPy's, SciPy's and torch's threads would wait on each other.
+    with threadpool_limits(1):
+        blind = run_blind(case)
+        outcomes = run_attacks(
+            case.evidence, case.attacks, optional, settings.seed, settings.device
+        )
     metrics = metrics_of(case, outcomes, choose_headline(outcomes), settings.seed)
-    summary = summarise(case, outcomes, metrics, run_blind(case), settings)
+    summary = summarise(case, outcomes, metrics, blind, settings)
     return write_outputs(out, summary, metrics, case.truth, outcomes)
 
 

@@ -10,7 +10,8 @@ from miaudit.auditing.candidates import Candidates
 from miaudit.seeds import generator
 
 MOST_FOLDS = 8
-DEFAULT_REFERENCES = 8
+# With many candidates, fewer references give the scorer examples enough.
+DEFAULT_REFERENCES, FEWER_REFERENCES, MANY_CANDIDATES = 8, 6, 10_000
 DEFAULT_OFFLINE_REFERENCES = 5
 CLOSE_ENOUGH = 0.05
 
@@ -24,13 +25,15 @@ class Design:
     blocks: int
 
     @classmethod
-    def of(cls, share: float, references: int | None) -> "Design":
+    def of(cls, candidates: Candidates, references: int | None) -> "Design":
         """The fewest folds that give about this share of members, in two blocks or more."""
+        share = candidates.share
         most = MOST_FOLDS if references is None else int(np.clip(references // 2, 2, MOST_FOLDS))
         options = [(k, int(np.clip(round(share * k), 1, k - 1))) for k in range(2, most + 1)]
         folds, inside = min(options, key=lambda o: max(CLOSE_ENOUGH, abs(o[1] / o[0] / share - 1)))
         if references is None:
-            return cls(folds, inside, max(2, round(DEFAULT_REFERENCES / folds)))
+            usual = FEWER_REFERENCES if candidates.count >= MANY_CANDIDATES else DEFAULT_REFERENCES
+            return cls(folds, inside, max(2, round(usual / folds)))
         return cls(folds, inside, max(1, references // folds))
 
 

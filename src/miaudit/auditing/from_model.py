@@ -160,7 +160,7 @@ def _references(
             f"The population has under {FEWEST_FOR_OFFLINE} records that neither file has."
         )
     online = list(
-        online_sets(candidates, Design.of(candidates.share, settings.references), settings.seed)
+        online_sets(candidates, Design.of(candidates, settings.references), settings.seed)
     )
     if not wanted:
         online = online[:1]  # only to choose the headline on

@@ -52,7 +52,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     "the audit": {
         "out": ("DIR", "where the report goes (default: audit)"),
         "attacks": ("A,B", "(default: those that apply and are quick)"),
-        "references": ("N", "models to train (default: 8 to 16)"),
+        "references": ("N", "models to train (default: 6 to 16)"),
         "base-rate": ("SHARE", "of members, for the precision (default: 0.1)"),
         "fail-above": ("TPR", "fail if more than this share is named at 1%% false alarms"),
         "seed": ("N", "(default: 0)"),
