@@ -17,7 +17,7 @@ AUDIT = [sys.executable, "-m", "miaudit", "audit", *FILES.split()]
 
 
 def rows(given: Namespace) -> Iterator[Row]:
-    for name in CASES:
+    for name in given.cases or CASES:
         if name != "mlp" and not (adult := given.data_dir / "adult/adult.data").exists():
             print(f"{name}: skipped, since UCI's {adult} is not there", file=sys.stderr)
             continue

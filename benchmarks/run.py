@@ -12,6 +12,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(RATIOS + OTHERS))
     parser.add_argument("--peer", type=os.path.abspath, help="a Python that has SACRO-ML")
+    parser.add_argument("--cases", nargs="+", help="of the audits: forest, boosting, mlp")
     default = os.environ.get("MIAUDIT_DATA_DIR", "data")
     parser.add_argument("--data-dir", type=lambda text: Path(text).resolve(), default=default)
     given = parser.parse_args()

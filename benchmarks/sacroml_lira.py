@@ -7,6 +7,11 @@ from pathlib import Path
 import numpy as np
 from sacroml.attacks.likelihood_attack import LIRAAttack
 from sacroml.attacks.target import Target
+from sklearn.neural_network import MLPClassifier
+
+# A float32 probability of 1 makes its scores NaN. Widening them leaves its training as it is.
+_narrow = MLPClassifier.predict_proba
+MLPClassifier.predict_proba = lambda model, inputs: _narrow(model, inputs).astype(float)
 
 model, members, nonmembers = pickle.loads(Path("case.pickle").read_bytes())
 attack = LIRAAttack()

@@ -16,6 +16,7 @@ from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
@@ -308,3 +309,12 @@ def test_a_tree_that_points_outside_itself_is_refused(tmp_path, name, field, val
     skops.io.dump(model, tmp_path / "m.skops")
     with pytest.raises(AuditError, match="points outside"):
         open_model(tmp_path / "m.skops")
+
+
+def test_a_text_pipeline(tmp_path):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"w{word}" for word in rng.integers(900, size=8)) for _ in range(200)]
+    labels = rng.choice(["spam", "ham"], 200)
+    model = make_pipeline(CountVectorizer(), forest()).fit(texts[:100], labels[:100])
+    files = (texts[:100], labels[:100]), (texts[100:], labels[100:])
+    assert audit(tmp_path, model, *files, attacks=None).verdict == "leak"

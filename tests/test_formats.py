@@ -1,13 +1,18 @@
 """What users stored in format 1 has to open in every release. Never regenerate tests/format1."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import yaml
 from helpers import ROOT, config_of
 
+from miaudit.auditing.subjects.endpoint import Endpoint
+from miaudit.auditing.subjects.mlflow_client import MlflowClient
+from miaudit.config.audit import AuditSettings
 from miaudit.data.catalog import CATALOG
 from miaudit.data.published.digits import read_digits
 from miaudit.extraction.domain import Domain
@@ -48,3 +53,11 @@ def test_the_query_log(store):
     log = QueryLog(store, "target", domain, 100)
     known = set(map(tuple, DIGITS.flat(np.arange(len(DIGITS.labels)))))
     assert len(log.labels) == len(known & set(map(tuple, domain.unpack(log.packed)))) == 8
+
+
+def test_an_endpoints_log_answers_without_a_request(monkeypatch):
+    monkeypatch.setattr(MlflowClient, "predict", lambda *_: pytest.fail("it asked again"))
+    settings = AuditSettings(endpoint="https://model.invalid", model_version="1", query_budget=2)
+    endpoint = Endpoint(settings, Store(Path(__file__).with_name("format1") / "endpoint"))
+    records = pd.DataFrame({"age": [30, 41], "pay": [1.5, None], "town": ["Köln", "Ulm"]})
+    assert endpoint.ask(records).tolist() == [[0.25, 0.75], [1, 0]]

@@ -47,10 +47,12 @@ def test_init_and_run(tmp_path):
     study_runs(tmp_path, sys.executable, "-m", "miaudit")
 
 
-def test_run_needs_a_folder_from_init(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    assert main(["run"]) == 2
-    assert "miaudit init" in capsys.readouterr().err
+def test_run_takes_another_folders_config_or_the_installed_one(tmp_path):
+    assert main(["init", str(tmp_path / "own")]) == 0
+    (tmp_path / "own/config.yaml").write_text(yaml.safe_dump(tiny()))
+    plan = sys.executable, "-m", "miaudit", "run", "data", "--dry-run"
+    assert "mnist5k" in call(tmp_path, *plan)
+    assert "mnist5k" not in call(tmp_path, *plan, "-d", "own")
 
 
 def test_help_imports_no_library():

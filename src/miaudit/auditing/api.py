@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from miaudit.auditing import from_model, from_scores
 from miaudit.auditing.attacking import choose_headline, run_attacks
-from miaudit.auditing.case import Case
+from miaudit.auditing.case import Case, file_hashes
 from miaudit.auditing.findings import metrics_of, run_blind, summarise
 from miaudit.auditing.outputs import Audit, private_folder, write_outputs
 from miaudit.auditing.staging import needs_of
@@ -129,7 +129,7 @@ def _from_model(
         trainer = users_trainer(users_function(train, "--train"), target, as_tensors)
     private_folder(out)
     case = from_model.gather(target, trainer, sources, settings, store)
-    case.hashes.update(from_model.file_hashes({"model": model}))
+    case.hashes.update(file_hashes({"model": model}))
     return case
 
 

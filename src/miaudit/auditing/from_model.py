@@ -1,10 +1,7 @@
 """Gathering a case from a model and its records."""
 
 import logging
-import os
 from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,34 +11,33 @@ from miaudit.arrays import Floats
 from miaudit.auditing.attacking import default_attacks
 from miaudit.auditing.budget import share_out
 from miaudit.auditing.candidates import Candidates
-from miaudit.auditing.case import Case
+from miaudit.auditing.case import Case, file_hashes
 from miaudit.auditing.evidence import Answers, Evidence
 from miaudit.auditing.features import Features
-from miaudit.auditing.folds import DEFAULT_OFFLINE_REFERENCES, Design, offline_sets, online_sets
 from miaudit.auditing.inputs.joining import join
 from miaudit.auditing.inputs.labels import Labels
 from miaudit.auditing.inputs.sources import read_source
+from miaudit.auditing.lineup import can_go_offline, line_up
 from miaudit.auditing.probing import Probing
 from miaudit.auditing.references import References, searched
 from miaudit.auditing.replies import find_classes, gives_labels, log_probabilities, raise_zeros
-from miaudit.auditing.staging import SEARCHES, needs_of
 from miaudit.auditing.subjects.base import Inputs, Subject, Trainer, take
 from miaudit.auditing.subjects.stand_ins import stand_ins
-from miaudit.auditing.threads import in_threads
 from miaudit.auditing.truth import Truth, part
 from miaudit.config.audit import AuditSettings
 from miaudit.data.columns import plain_name
 from miaudit.data.dataset import check_size
-from miaudit.errors import AuditError
 from miaudit.signals.table import ScoreTable
 from miaudit.store.entries import Store
-from miaudit.store.files import checksum
 from miaudit.store.keys import make_key
 
 log = logging.getLogger(__name__)
 
 FEATURE_NUMBERS = 2**26
-FEWEST_FOR_OFFLINE = 40
+BY_POSITION = (
+    "The model numbers its classes. They were taken to be the labels in sorted order; "
+    "--classes gives another."
+)
 
 
 def gather(
@@ -63,33 +59,34 @@ def gather(
     replies = target.ask(take(candidates.inputs, slice(attacked)))
     classes = find_classes(target, replies, labels, settings.classes)
     labels_only = gives_labels(target, replies)
-    has_population = len(candidates.population) >= max(FEWEST_FOR_OFFLINE, candidates.target_size)
-    attacks = settings.attacks or default_attacks(
-        labels_only, False, has_population and "population" in sources
-    )
+    has_population = "population" in sources
+    offline_too = has_population and can_go_offline(candidates)
+    attacks = settings.attacks or default_attacks(labels_only, False, offline_too)
+    lineup = line_up(candidates, attacks, has_population, settings)
     probing = share_out(
         Probing(candidates, classes, attacked, labels_only, settings.seed),
         attacks,
         settings.query_budget,
     )
-    check_size(
-        "The models' answers",
-        4 * (settings.references or 16) * attacked * probing.views * len(classes.names),
-    )
+    asked = attacked * (1 + len(lineup.online)) + len(candidates.labels) * len(lineup.offline)
+    check_size("The models' answers", 4 * asked * probing.views * len(classes.names))
     logits = probing.logits(target, rows, log_probabilities(target, replies, classes))
     answers, queries = {"logits": ScoreTable(rows, probing.labels[rows], None, logits)}, {}
     fingerprint = make_key(np.round(logits.clip(min=-80), 4).tobytes().hex())
     for name in probing.searches:
         answers[name], queries[name] = searched(target, probing, name, answers["logits"])
-    references = References(store, probing, settings)
-    online, offline, trainer, sizes = _references(
-        references, probing, trainer, logits, attacks, "population" in sources, settings
-    )
-    tables = [each["logits"] for each in (answers, *online, *offline)]
-    tables = [replace(table, values=np.require(table.values, requirements="W")) for table in tables]
-    raise_zeros([table.values for table in tables])
-    for each, table in zip((answers, *online, *offline), tables, strict=True):
-        each["logits"] = table
+    online: list[Answers] = []
+    offline: list[Answers] = []
+    if lineup.sizes:
+        references = References(store, probing, settings)
+        if trainer is None:
+            shape = len(lineup.first), len(classes.values)
+            options = stand_ins(Features(candidates.inputs), *shape, settings.device)
+            trainer = references.closest(options, lineup.first, logits)
+        online = references.answers(trainer, lineup.online, rows, search=True)
+        everyone = np.r_[rows, candidates.population]
+        offline = references.answers(trainer, lineup.offline, everyone, search=False)
+    raise_zeros([each["logits"].values for each in (answers, *online, *offline)])
     features, names = _features(take(candidates.inputs, slice(attacked)), settings.id)
     inputs = features if len(features) == attacked else None
     return Case(
@@ -99,7 +96,7 @@ def gather(
         classes.names,
         target.name,
         candidates.target_size,
-        sizes,
+        lineup.sizes,
         recipe=trainer.name if trainer else "",
         stands_in=bool(trainer and trainer.stands_in),
         features=features,
@@ -112,20 +109,6 @@ def gather(
     )
 
 
-BY_POSITION = (
-    "The model numbers its classes. They were taken to be the labels in sorted order; "
-    "--classes gives another."
-)
-
-
-def file_hashes(sources: Mapping[str, Any]) -> dict[str, str]:
-    paths = {
-        name: Path(each) for name, each in sources.items() if isinstance(each, str | os.PathLike)
-    }
-    files = {f"{name} (SHA-256)": path for name, path in paths.items() if path.is_file()}
-    return dict(zip(files, in_threads(checksum, files.values()), strict=True))
-
-
 def _read(
     sources: Mapping[str, Any], target: Subject, settings: AuditSettings
 ) -> tuple[Candidates, Truth, Labels]:
@@ -135,54 +118,6 @@ def _read(
     )
     labels = Labels.of(records)
     return *part(records, labels, settings.id, settings.seed), labels
-
-
-def _references(
-    references: References,
-    probing: Probing,
-    trainer: Trainer | None,
-    target: Floats,
-    attacks: tuple[str, ...],
-    has_population: bool,
-    settings: AuditSettings,
-) -> tuple[list[Answers], list[Answers], Trainer | None, list[int]]:
-    """The online ones, the offline ones, what made them, and the sizes of their training sets."""
-    candidates, needs = probing.candidates, [needs_of(name) for name in attacks]
-    wanted = [each for each in needs if each.references]
-    if settings.references == 0 or (len(needs) == 1 and not wanted):
-        return [], [], None, []
-    asks_offline = any(each.source == "rotated" for each in wanted) or not any(
-        each.online for each in wanted
-    )
-    goes_offline = bool(wanted) and has_population and asks_offline
-    if goes_offline and len(candidates.population) < FEWEST_FOR_OFFLINE:
-        raise AuditError(
-            f"The population has under {FEWEST_FOR_OFFLINE} records that neither file has."
-        )
-    online = list(
-        online_sets(candidates, Design.of(candidates, settings.references), settings.seed)
-    )
-    if not wanted:
-        online = online[:1]  # only to choose the headline on
-    elif (
-        goes_offline
-        and not any(each.online for each in wanted)
-        and not set(SEARCHES) & set(attacks)
-    ):
-        online = []
-    count = (settings.references or DEFAULT_OFFLINE_REFERENCES) * goes_offline
-    offline = list(offline_sets(candidates, count, settings.seed))
-    if trainer is None:
-        size, classes = len([*online, *offline][0]), len(probing.classes.values)
-        options = stand_ins(Features(candidates.inputs), size, classes, settings.device)
-        trainer = references.closest(options, [*online, *offline][0], target)
-    asked = np.arange(probing.attacked)
-    return (
-        references.answers(trainer, online, asked, search=True),
-        references.answers(trainer, offline, np.r_[asked, candidates.population], search=False),
-        trainer,
-        [len(rows) for rows in online or offline],
-    )
 
 
 def _features(inputs: Inputs, id_column: str | None) -> tuple[Floats, list[str]]:

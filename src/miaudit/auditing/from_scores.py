@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from miaudit.auditing.attacking import default_attacks
-from miaudit.auditing.case import Case
+from miaudit.auditing.case import Case, file_hashes
 from miaudit.auditing.evidence import Answers, Evidence
-from miaudit.auditing.from_model import file_hashes
 from miaudit.auditing.inputs.score_files import ScoreFile, read_score_file
 from miaudit.auditing.replies import raise_zeros
 from miaudit.auditing.threads import in_threads

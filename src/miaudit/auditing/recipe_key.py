@@ -31,7 +31,10 @@ class RecipeKeys:
         self.text, self.module = functools.cache(_text), functools.cache(_module)
 
     def __call__(self, recipe: object) -> str:
-        return make_key(_describe(recipe, {}, self))
+        try:
+            return make_key(_describe(recipe, {}, self))
+        except RecursionError:
+            return uuid.uuid4().hex
 
 
 def _describe(value: Any, seen: dict[int, Any], disk: RecipeKeys) -> Any:
@@ -40,8 +43,8 @@ def _describe(value: Any, seen: dict[int, Any], disk: RecipeKeys) -> Any:
     if value is None or isinstance(value, int | float | bytes):
         return repr(value)
     if id(value) in seen:
-        return "again"
-    seen[id(value)] = value  # kept alive, so that its id is not reused
+        return ["again", seen[id(value)][0]]
+    seen[id(value)] = len(seen), value  # kept alive, so that its id is not reused
 
     def each(*parts: Any) -> list[Any]:
         return [_describe(part, seen, disk) for part in parts]
@@ -68,8 +71,6 @@ def _describe(value: Any, seen: dict[int, Any], disk: RecipeKeys) -> Any:
         if _is_installed(home) and not getattr(value, "__closure__", None):
             return name
         return [name, *each(*_workings(value, _is_installed(home)))]
-    if hasattr(value, "get_params"):
-        return each(type(value), value.get_params(deep=False))
     if hasattr(value, "detach"):  # a tensor's pickle holds its address
         return joblib.hash(value.detach().cpu().float().numpy())
     if hasattr(value, "__dict__") and not type(value).__module__.startswith(("pandas", "logging")):

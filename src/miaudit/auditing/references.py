@@ -71,7 +71,11 @@ class References:
             self._train_all([(*orders[i], keys[i]) for i in lacking], asked)
             for trainer in trainers:
                 self._remember(trainer, recipes[trainer])
-        return [{kind: load_table(self._store, key) for kind, key in own.items()} for own in keys]
+        return [{kind: self._load(key) for kind, key in own.items()} for own in keys]
+
+    def _load(self, key: str) -> ScoreTable:
+        table = load_table(self._store, key)
+        return replace(table, values=table.values.copy())  # Arrow's own cannot be written to
 
     def _has(self, key: str) -> bool:
         if self._settings.fresh and key not in self._made:

@@ -1,11 +1,11 @@
 """`miaudit init` and `miaudit run`: the workflow, outside a checkout."""
 
+import argparse
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
-from miaudit.errors import AuditError
 from miaudit.store.files import write_text
 
 SNAKEFILE = """# The rules come with miaudit. The config and the profiles are this folder's.
@@ -52,8 +52,12 @@ def _init(options: dict[str, Any]) -> int:
 
 
 def _run(options: dict[str, Any]) -> int:
+    """In a folder that `init` has not seen, it runs the installed defaults."""
     arguments = options["snakemake"]
-    if not (Path("Snakefile").is_file() or {"-h", "--help", "-s", "--snakefile"} & {*arguments}):
-        raise AuditError("This folder has no Snakefile. Make one with `miaudit init .`")
-    sys.stdout.flush()
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *arguments])
+    places = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    places.add_argument("--directory", "-d", type=Path, default=Path())
+    snakefile = places.parse_known_args(arguments)[0].directory / "Snakefile"
+    if not (snakefile.is_file() and b"miaudit" in snakefile.read_bytes()):
+        snakefile = workflow_folder() / "Snakefile"
+    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(snakefile), *arguments]
+    os.execv(sys.executable, command)

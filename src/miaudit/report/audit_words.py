@@ -43,6 +43,8 @@ def conclusion(summary: Summary) -> tuple[str, list[str]]:
             "The references came from a stand-in recipe, not the model's own. That understates "
             "the risk."
         )
+    if not summary["references"]["count"]:
+        paragraphs.append("No reference models were used. That understates the risk, often by far.")
     if gate := summary["gate"]:
         limit = f"at most {percent(gate['fail_above'])} of members named at 1% false alarms"
         result = "passed" if gate["passed"] else "failed"
@@ -131,8 +133,6 @@ def assumptions(summary: Summary) -> list[str]:
             f"The attacker has {references['count']} reference models: {references['recipe']}."
             + knows * summary["online"]
         )
-    else:
-        lines.append("No reference models were used. That understates the risk, often by far.")
     if size := references["training_size"]:
         own = references["target_training_size"]
         mismatch = abs(size / own - 1) > SIZE_MISMATCH

@@ -13,7 +13,7 @@ from miaudit.arrays import Array, Floats, Ints
 
 # The inverse is cubic, so more records than the first are cut into blocks of neighbours: soon of
 # the second size and, among a hundred thousand, of the third.
-BLOCK, USUAL_BLOCK, SMALLEST_BLOCK = 5_120, 768, 256
+BLOCK, USUAL_BLOCK, SMALLEST_BLOCK = 5_120, 512, 256
 RIDGE = 1e-3
 
 

@@ -14,15 +14,15 @@ from miaudit.attacks.scorers.settings import ScorerSettings
 from miaudit.config.recipe import Dropout
 
 MOST_SHADOWS = 16
-FEWEST_STEPS, MOST_STEPS = 1_000, 1_500
+FEWEST_STEPS, MOST_STEPS = 1_000, 6_000
 
 
 class RotationScorer(ScorerSettings):
     hidden: tuple[PositiveInt, ...] = Field((128, 64), min_length=1)
     activation: Literal["relu", "tanh", "silu"] = "silu"
     dropout: Dropout = 0.3
-    epochs: PositiveInt = 10
-    """More for few examples and fewer for many, so that it takes about 1,000 to 1,500 steps."""
+    epochs: PositiveInt = 4
+    """More for few examples and fewer for many, so that it takes 1,000 to 6,000 steps."""
     batch_size: PositiveInt = 512
     optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
     learning_rate: PositiveFloat = 3e-3

@@ -79,20 +79,21 @@ def _shares_names(cells: Sequence[str], names: Sequence[str]) -> bool:
 
 def _typed(cells: pd.Series, parsed: Any, expects: Expectation) -> Any:
     """As pandas would have read a clean file."""
+    if isinstance(parsed, TextColumn):
+        return _as_text(cells, expects)
+    if cells.dtype.kind in "biu":
+        return cells
+    words = set() if cells.dtype.kind == "f" else {plain(str(c)) for c in cells.unique()} - MISSING
+    if words and words <= {"yes", "no"} and not expects.numbers_only:
+        return _as_text(cells, expects)
+    if words and words <= {"true", "false"} and np.isfinite(parsed).all():
+        return parsed.astype(bool)
+    is_whole = (np.abs(parsed) < 2**53).all() and not (parsed % 1).any()
+    return parsed.astype(int) if is_whole else parsed
+
+
+def _as_text(cells: pd.Series, expects: Expectation) -> Any:
     known = known_values(str(cells.name), expects)
-    if not isinstance(parsed, TextColumn):
-        texts = cells.dtype.kind not in "biuf" and {plain(str(c)) for c in cells.unique()} - MISSING
-        says_yes = texts and texts <= {"yes", "no"} and not expects.numbers_only
-        says_true = texts and texts <= {"true", "false"} and np.isfinite(parsed).all()
-        if says_true:
-            return parsed.astype(bool)
-        if not says_yes:
-            is_whole = cells.dtype.kind == "i" or (
-                (np.abs(parsed) < 2**53).all() and not (parsed % 1).any()
-            )
-            return (
-                (cells if cells.dtype.kind == "i" else parsed.astype(int)) if is_whole else parsed
-            )
     codes, values = pd.factorize(cells.astype("string").fillna("").str.strip())
     gaps = MISSING if known else BLANK
     spellings = {loosely(value) for value in known}

@@ -89,6 +89,10 @@ def _check(part: Any, width: int | None, seen: set[tuple[int, int | None]]) -> N
     elif isinstance(part, list | tuple) or (isinstance(part, np.ndarray) and part.dtype == object):
         inner = part.flat if isinstance(part, np.ndarray) else part
     elif type(part).__module__.startswith("sklearn") and hasattr(part, "__dict__"):
+        if hasattr(part, "_predictors") and not part._bin_mapper.is_categorical_.any():
+            trees = (tree for trees in part._predictors for tree in trees)
+            if any(tree.nodes["is_categorical"].any() for tree in trees):
+                raise _UnsoundError
         inner, own = vars(part).values(), vars(part).get("n_features_in_")
         # An ensemble hands its input to its trees without their own check of its width.
         width = min(own, width) if own and width and hasattr(part, "tree_") else own
