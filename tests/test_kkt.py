@@ -9,7 +9,7 @@ from miaudit.attacks.kkt import Kkt
 from miaudit.errors import AuditError
 from miaudit.models.networks.mlp import mlp
 from miaudit.pipeline.direct import run
-from miaudit.signals.stationarity import _non_negative_solution, normal_equations
+from miaudit.signals import stationarity
 from miaudit.signals.table import ScoreTable
 
 
@@ -29,16 +29,18 @@ def test_the_normal_equations_are_those_of_the_explicit_gradients(hidden):
         torch.stack(gradients),
         torch.nn.utils.parameters_to_vector(network.parameters()),
     )
-    gram, alignment = normal_equations(network, inputs, labels)
-    torch.testing.assert_close(gram, gradients @ gradients.T)
+    layers, alignment = stationarity.gradients(network, inputs, labels)
+    gram, vector = gradients @ gradients.T, torch.randn(9)
+    torch.testing.assert_close(stationarity.gram_matrix(layers), gram)
+    torch.testing.assert_close(stationarity.gram_product(layers, vector), gram @ vector)
     torch.testing.assert_close(alignment, gradients @ weights)
 
 
 def test_the_solver_agrees_with_scipys():
     rng = np.random.default_rng(0)
     matrix, goal = rng.normal(size=(60, 25)), rng.normal(size=60)
-    solution = _non_negative_solution(
-        torch.tensor(matrix.T @ matrix), torch.tensor(matrix.T @ goal)
+    solution = stationarity._non_negative_solution(
+        torch.tensor(matrix.T @ matrix).matmul, torch.tensor(matrix.T @ goal)
     )
     np.testing.assert_allclose(solution, nnls(matrix, goal)[0], atol=1e-5)
 

@@ -14,6 +14,7 @@ LIGHT_MEGABYTES, TORCH_MEGABYTES, LEAST_MINUTES = 1_500, 4_000, 10
 SECONDS = {"mlp": 2e-5, "cnn": 5e-5, "transformer": 1e-2, "custom": 1e-3}
 MEGABYTES = {"mlp": 30, "cnn": 30, "transformer": 2_000}
 OTHER_SECONDS, OTHER_MEGABYTES = 3e-4, 400
+GRAM_MEGABYTES = 2_000
 PRIVACY_FACTOR = 5
 WHOLE_POOLS = ("tracer", "all_candidates")
 SCORER_SECONDS = 0.05  # a record, for the slowest scorer on a CPU
@@ -72,7 +73,9 @@ def _held_megabytes(plan: Plan, spec: Spec) -> float:
         case ModelSpec():
             return MEGABYTES.get(spec.recipe.network.kind, OTHER_MEGABYTES)
         case ScoreSpec():
-            pairs = (2 * _training_size(plan, spec)) ** 2 * (spec.query.kind == "stationarity")
+            pairs = min(16_000, 2 * _training_size(plan, spec)) ** 2 * (
+                spec.query.kind == "stationarity"
+            )
             return OTHER_MEGABYTES * (1 + len(spec.crafted_on)) + 8 * pairs / 1e6
     tables = [plan.graph.specs[key] for key in plan.graph.sources[spec.key]]
     views = (
