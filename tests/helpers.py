@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from io import BytesIO
 from pathlib import Path
 
@@ -78,6 +79,14 @@ def snakemake(folder, overlay, *arguments, succeeds=True, cores=2, **environment
         output = run.stdout.read()
     assert (run.returncode == 0) == succeeds, output
     return output
+
+
+def wait_for(what, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := what()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return found
 
 
 def png(pixels):

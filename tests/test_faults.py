@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import snakemake, start_snakemake, tiny
+from helpers import snakemake, start_snakemake, tiny, wait_for
 
 from miaudit.cli.main import main
 
@@ -43,6 +43,14 @@ def test_a_killed_run(tmp_path, undisturbed, recovers, seed):
     with start_snakemake(tmp_path, STUDY, METRICS, stdout=subprocess.DEVNULL) as process:
         time.sleep(share * undisturbed[1])
         (os.kill if seed % 4 == 3 else os.killpg)(process.pid, signal.SIGKILL)
+    recovers()
+
+
+def test_a_job_that_outlives_its_run_hides_none_of_those_after_it(tmp_path, recovers):
+    with start_snakemake(tmp_path, STUDY, METRICS, stdout=subprocess.DEVNULL) as process:
+        wait_for(lambda: list(tmp_path.glob("results/logs/train/*")))
+        process.kill()
+    wait_for(lambda: list(tmp_path.glob("results/receipts/train/*.json")))
     recovers()
 
 

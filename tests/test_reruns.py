@@ -101,3 +101,10 @@ def test_exactly_the_stale_jobs_run(finished, tmp_path, name, dry):
     assert jobs_run(folder, overlay, *["--dry-run"] * dry) == expected
     if not dry:
         assert jobs_run(folder, overlay) == {}
+
+
+def test_a_moved_data_file_hides_no_other_change(finished, tmp_path):
+    folder = shutil.copytree(finished, tmp_path / "moved")
+    (folder / "d.parquet").rename(folder / "e.parquet")
+    changes = {"datasets": {"d": {"path": "e.parquet"}}, "fprs": [0.05]}
+    assert jobs_run(folder, merge(BASE, changes)) == CHANGES["an FPR"][1]

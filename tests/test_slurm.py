@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, snakemake, start_snakemake, tiny
+from helpers import ROOT, snakemake, start_snakemake, tiny, wait_for
 
 pytestmark = pytest.mark.slurm
 
@@ -55,14 +55,6 @@ STUDY = tiny({"seeds": [0, 1], "device": "cpu"}, recipe={"epochs": 1_200})
 
 def ask(*command):
     return subprocess.run(command, capture_output=True, text=True).stdout
-
-
-def wait_for(what, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (found := what()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return found
 
 
 @pytest.fixture

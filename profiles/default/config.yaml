@@ -2,7 +2,9 @@
 cores: all
 # The default scheduler starts a solver for every few jobs, which outlasts our small ones.
 scheduler: greedy
-# A killed job leaves no receipt, and the store takes only whole entries.
-rerun-incomplete: true
+# Outputs are written whole, and a receipt's name holds all that it depends on. If Snakemake reran
+# a job for a reason of its own, it would skip the jobs after it.
+ignore-incomplete: true
+rerun-triggers: [mtime, params]
 # The workflow holds a lock of its own, which a killed run does not leave behind.
 nolock: true

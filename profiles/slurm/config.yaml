@@ -5,8 +5,10 @@ jobs: 100
 # The rules' memory and time follow the study, and double on each retry.
 retries: 2
 latency-wait: 30
+# As in the default profile, which says why.
 scheduler: greedy
-rerun-incomplete: true
+ignore-incomplete: true
+rerun-triggers: [mtime, params]
 nolock: true
 
 default-resources:

@@ -62,7 +62,7 @@ def job_order(wildcards):
     with plain_errors():
         if FOR_REAL and job.stage == "train":
             receipts.write_head_start(job, PLAN.head_start(job))
-        return receipts.order_file(job, write=not workflow.dryrun)
+        return receipts.order_file(job, write=FOR_REAL)
 
 
 def megabytes(wildcards, attempt):

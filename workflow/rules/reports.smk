@@ -28,7 +28,7 @@ with plain_errors():
 def sheet_order(rule_name):
     def order(wildcards):
         with plain_errors():
-            return receipts.order_file(sheet_of(rule_name, *wildcards), write=not workflow.dryrun)
+            return receipts.order_file(sheet_of(rule_name, *wildcards), write=FOR_REAL)
 
     return order
 

@@ -67,7 +67,8 @@ def pack(graph: Graph, audiences: dict[str, frozenset[str]]) -> dict[str, Job]:
                 after = {jobs[key].name: jobs[key] for own in keys for key in graph.sources[own]}
                 # The floor is no part of a model's key, but a new one has to be checked.
                 floors = [s.recipe.min_accuracy for s in part if isinstance(s, ModelSpec)]
-                name = f"{graph.labels[keys[0]]}-{make_key(sorted(keys), floors, sorted(after))}"
+                key = make_key(stage, sorted(keys), floors, sorted(after))
+                name = f"{graph.labels[keys[0]]}-{key}"
                 job = Job(stage, name, part, [after[name] for name in sorted(after)])
                 jobs |= dict.fromkeys(keys, job)
     return jobs

@@ -27,10 +27,15 @@ def receipt(job: Job) -> str:
 
 
 def order_file(order: Job | Sheet, write: bool) -> str:
-    """The file that tells a script what to make. It is named by its contents."""
+    """The file that tells a script what to make.
+
+    A job's is named after the job, so that its params never change. If Snakemake reran a job whose
+    receipt is there, it would skip all that follows by `ancient` inputs, and report success.
+    """
     text = to_json(order.specs if isinstance(order, Job) else order).decode()
-    path = Path(RECEIPTS, "orders", f"{make_key(text)}.json")
-    if write and not path.exists():
+    name = f"{order.stage}-{order.name}" if isinstance(order, Job) else make_key(text)
+    path = Path(RECEIPTS, "orders", f"{name}.json")
+    if write and not (path.exists() and path.read_text("utf-8") == text):
         write_text(path, text)
     return str(path)
 

@@ -73,10 +73,8 @@ def _held_megabytes(plan: Plan, spec: Spec) -> float:
         case ModelSpec():
             return MEGABYTES.get(spec.recipe.network.kind, OTHER_MEGABYTES)
         case ScoreSpec():
-            pairs = min(16_000, 2 * _training_size(plan, spec)) ** 2 * (
-                spec.query.kind == "stationarity"
-            )
-            return OTHER_MEGABYTES * (1 + len(spec.crafted_on)) + 8 * pairs / 1e6
+            gram = GRAM_MEGABYTES * (spec.query.kind == "stationarity")
+            return OTHER_MEGABYTES * (1 + len(spec.crafted_on)) + gram
     tables = [plan.graph.specs[key] for key in plan.graph.sources[spec.key]]
     views = (
         2 * _training_size(plan, table) * getattr(table.query, "views", 10)
