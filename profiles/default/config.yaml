@@ -5,6 +5,6 @@ scheduler: greedy
 # Outputs are written whole, and a receipt's name holds all that it depends on. If Snakemake reran
 # a job for a reason of its own, it would skip the jobs after it.
 ignore-incomplete: true
-rerun-triggers: [mtime, params]
+rerun-triggers: [mtime, params, input]
 # The workflow holds a lock of its own, which a killed run does not leave behind.
 nolock: true

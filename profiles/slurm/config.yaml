@@ -8,7 +8,7 @@ latency-wait: 30
 # As in the default profile, which says why.
 scheduler: greedy
 ignore-incomplete: true
-rerun-triggers: [mtime, params]
+rerun-triggers: [mtime, params, input]
 nolock: true
 
 default-resources:
