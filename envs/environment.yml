@@ -18,6 +18,7 @@ dependencies:
   - matplotlib-base>=3.9,<4
   - mlxtend>=0.23,<1
   - numpy>=2,<3
+  - openpyxl>=3.1,<4
   - pandas>=2.2,<4
   - pillow>=10
   - pyarrow>=17

@@ -16,8 +16,7 @@ from miaudit.auditing.case import Case, file_hashes
 from miaudit.auditing.findings import metrics_of, run_blind, summarise
 from miaudit.auditing.outputs import Audit, private_folder, write_outputs
 from miaudit.auditing.staging import needs_of
-from miaudit.auditing.subjects.base import Subject
-from miaudit.auditing.subjects.opening import open_model, users_function
+from miaudit.auditing.subjects.opening import open_target, users_function
 from miaudit.auditing.subjects.users_recipe import users_trainer
 from miaudit.config.audit import AuditSettings
 from miaudit.config.base import describe
@@ -42,11 +41,13 @@ def audit(
     classes: Sequence[Any] | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     image_size: int | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     train: str | Callable[..., Any] | None = None,
     network: Any = None,
+    outputs: str | None = None,
     trust_pickle: bool | None = None,
     endpoint: str | None = None,
     model_version: str | None = None,
@@ -114,13 +115,7 @@ def _from_model(
     if not sources.keys() >= {"members", "nonmembers"}:
         raise AuditError("Give --members, the training records, and --nonmembers, held-out ones.")
     store = Store(out / "private" / "store")
-    target: Subject
-    if model is None:
-        from miaudit.auditing.subjects.endpoint import Endpoint
-
-        target = Endpoint(settings, store)
-    else:
-        target = open_model(model, users_function(network, "--network"), settings.trust_pickle)
+    target = open_target(model, network, settings, store)
     if train is None:
         trainer = target.trainer()
     else:

@@ -12,6 +12,7 @@ from miaudit.auditing.attacking import default_attacks
 from miaudit.auditing.budget import share_out
 from miaudit.auditing.candidates import Candidates
 from miaudit.auditing.case import Case, file_hashes
+from miaudit.auditing.classes import find_classes
 from miaudit.auditing.evidence import Answers, Evidence
 from miaudit.auditing.features import Features
 from miaudit.auditing.inputs.joining import join
@@ -20,7 +21,7 @@ from miaudit.auditing.inputs.sources import read_source
 from miaudit.auditing.lineup import can_go_offline, line_up
 from miaudit.auditing.probing import Probing
 from miaudit.auditing.references import References, searched
-from miaudit.auditing.replies import find_classes, gives_labels, log_probabilities, raise_zeros
+from miaudit.auditing.replies import gives_labels, log_probabilities, raise_zeros
 from miaudit.auditing.subjects.base import Inputs, Subject, Trainer, take
 from miaudit.auditing.subjects.stand_ins import stand_ins
 from miaudit.auditing.truth import Truth, part
@@ -57,8 +58,8 @@ def gather(
     )
     rows = np.arange(attacked)
     replies = target.ask(take(candidates.inputs, slice(attacked)))
-    classes = find_classes(target, replies, labels, settings.classes)
     labels_only = gives_labels(target, replies)
+    classes = find_classes(target, replies, labels_only, labels, settings.classes)
     has_population = "population" in sources
     offline_too = has_population and can_go_offline(candidates)
     attacks = settings.attacks or default_attacks(labels_only, False, offline_too)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from miaudit.arrays import Floats, Ints
 from miaudit.auditing.candidates import Candidates
-from miaudit.auditing.replies import Classes, as_labels, log_probabilities
+from miaudit.auditing.classes import Classes
+from miaudit.auditing.replies import as_labels, log_probabilities
 from miaudit.auditing.subjects.base import Inputs, Subject, take
 from miaudit.config.queries import Query
 from miaudit.seeds import generator

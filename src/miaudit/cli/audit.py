@@ -19,9 +19,10 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "model": ("FILE", ".skops, .onnx, .safetensors, or XGBoost's or LightGBM's own file"),
         "train": ("MODULE:FUNCTION", "makes a reference from (inputs, labels)"),
         "network": ("MODULE:FUNCTION", "returns the torch module that the weights belong to"),
+        "outputs": ("KIND", "what the model's outputs are, where they leave it open"),
         "trust-pickle": (None, "load a pickle, which runs whatever code it holds"),
     },
-    "the records (CSV, TSV, Parquet, .npz, .npy, or a folder of images for each class)": {
+    "the records (CSV, TSV, Excel, Parquet, .npz, .npy, or a folder of images for each class)": {
         "members": ("PATH", "all that the model trained on"),
         "nonmembers": ("PATH", "held out, from the same source"),
         "population": ("PATH", "further records that it did not train on"),
@@ -33,6 +34,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "classes": ("A,B", "the labels in the order of the model's outputs (default: sorted)"),
         "decimal": ("MARK", ". or , where the numbers leave it open"),
         "encoding": ("NAME", "of a text file (default: UTF-8)"),
+        "sheet": ("NAME", "of an Excel file that has several"),
         "image-size": ("PIXELS", "resize images to this square"),
         "mean": ("R,G,B", "subtract from pixels, which run from 0 to 1"),
         "std": ("R,G,B", "then divide by this"),

@@ -30,9 +30,11 @@ class AuditSettings(Settings):
     classes: Names = ()
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
+    sheet: str | None = None
     image_size: PositiveInt | None = None
     mean: Numbers = (0.0,)
     std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)] = (1.0,)
+    outputs: str | None = None
     trust_pickle: bool = False
     endpoint: str | None = None
     model_version: str | None = Field(None, min_length=1)

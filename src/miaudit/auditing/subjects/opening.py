@@ -6,11 +6,22 @@ from pkgutil import resolve_name
 from typing import Any
 
 from miaudit.auditing.subjects.base import Subject
+from miaudit.config.audit import AuditSettings
 from miaudit.errors import AuditError, require_extra
+from miaudit.store.entries import Store
 
 PICKLES = {".pkl", ".pickle", ".joblib", ".sav", ".gz", ".z", ".pt", ".pth", ".ckpt"}
 TORCH_PICKLES = {".pt", ".pth", ".ckpt"}
 FORMATS = ".skops, .onnx, .safetensors, XGBoost's .json and .ubj, and LightGBM's .txt"
+
+
+def open_target(model: Any, network: Any, settings: AuditSettings, store: Store) -> Subject:
+    """The model under audit: the user's file or object or, without one, the endpoint."""
+    if model is None:
+        from miaudit.auditing.subjects.endpoint import Endpoint
+
+        return Endpoint(settings, store)
+    return open_model(model, users_function(network, "--network"), settings.trust_pickle)
 
 
 def open_model(model: Any, network: Any = None, trust_pickle: bool = False) -> Subject:
