@@ -1,38 +1,59 @@
-"""Loading skops files, trusting no more than ordinary classifiers need."""
+"""Loading skops files, trusting no more than plain scikit-learn models need."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 import skops.io
+from scipy import sparse
+from scipy.interpolate import BSpline
 from sklearn.ensemble import BaseEnsemble
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors._base import NeighborsBase
 from sklearn.tree._tree import Tree
 
 from miaudit.arrays import Ints, Mask
 from miaudit.errors import AuditError, require_extra
 
-# Data and arithmetic: none runs code of the file's choosing. Those that hold indices are checked.
+# Data and arithmetic. A file may call any of these with arguments of its own, so none may import,
+# evaluate, unpickle or touch a file. Those that hold indices are checked.
 HARMLESS = re.compile(
     r"""sklearn\.(
         tree\._tree\.Tree
       | ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
       | neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer
       | neighbors\._(kd_tree\.KD|ball_tree\.Ball)Tree
-      | metrics\._dist_metrics\.(Euclidean|Manhattan|Chebyshev)Distance(32|64)
+      | metrics\._dist_metrics\.[A-Za-z]+Distance(32|64)
       | calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
+      | cluster\.(_bisect_k_means\._BisectingTree|_kmeans\._kmeans_single_(lloyd|elkan))
       | compose\._column_transformer\.(make_column_selector|_RemainderColsList)
-      | feature_selection\.\w+\.(f_classif|chi2|mutual_info_classif)
-      | model_selection\._split\.\w+(Fold|Split)
-      | metrics\._scorer\._(Passthrough|Multimetric)?Scorer
-      | metrics\._(classification|ranking)\.\w+_(score|loss)
-      | utils\.(_bunch\.Bunch|validation\.check_array)
+      | gaussian_process\._gpc\._BinaryGaussianProcessClassifierLaplace
+      | impute\._iterative\.(IterativeImputer|_ImputerTriplet)
+      | model_selection\._search_successive_halving\.Halving(Grid|Random)SearchCV
+      | metrics\._scorer\._(Passthrough|Multimetric|Curve)?Scorer
+      | multiclass\._ConstantPredictor
+      | utils\.(_bunch\.Bunch|validation\.check_array|_metadata_requests\.\w*MetadataRequest)
     )
-    | xgboost\.(core\.Booster|sklearn\.XGB\w+) | lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)
-    | numpy\.dtype | collections\.OrderedDict | functools\.partial""",
+    | xgboost\.(core\.Booster|sklearn\.XGB\w+|callback\.EarlyStopping)
+    | lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)
+    | scipy\.(sparse\._cs[rc]\.cs[rc]_(matrix|array)|interpolate\._bsplines\.BSpline
+      | _(lib|external)\.array_api_compat\.numpy\._aliases\.asarray)
+    | numpy\.(dtype|number|integer|floating|(nan)?(mean|median|min|max|sum|std)|asarray|array
+      | clip|round|nan_to_num|ravel|reshape|squeeze)
+    | builtins\.(range|object|frozenset) | collections\.OrderedDict | functools\.partial""",
+    re.VERBOSE,
+)
+# All that these modules define in public is harmless too: kernels, losses, metrics and splitters.
+HARMLESS_MODULES = re.compile(
+    r"""sklearn\.(
+        gaussian_process\.kernels | _loss\.(loss|link) | model_selection\._split
+      | feature_selection\._(univariate_selection|mutual_info) | preprocessing\._data
+      | metrics\.(_classification|_ranking|_regression|pairwise|cluster\._supervised)
+    )""",
     re.VERBOSE,
 )
 
@@ -45,7 +66,7 @@ def load_skops(path: Path, trust_all: bool) -> Any:
     try:
         contents = path.read_bytes()
         types = skops.io.get_untrusted_types(data=contents)
-        strangers = [name for name in types if not HARMLESS.fullmatch(name)]
+        strangers = [name for name in types if not _is_harmless(name)]
         if strangers and not trust_all:
             raise AuditError(
                 f"{path} refers to {', '.join(strangers)}. Loading that runs code that the file "
@@ -62,6 +83,14 @@ def load_skops(path: Path, trust_all: bool) -> Any:
     except (BadZipFile, KeyError, ValueError, TypeError, AttributeError, ImportError) as error:
         raise AuditError(f"{path} cannot be read as a skops file: {error}") from error
     return model
+
+
+def _is_harmless(name: str) -> bool:
+    module, _, own = name.rpartition(".")
+    if HARMLESS_MODULES.fullmatch(module) and not own.startswith("_"):
+        # A module also holds what it has imported, which may be anything.
+        return getattr(getattr(import_module(module), own, None), "__module__", None) == module
+    return bool(HARMLESS.fullmatch(name))
 
 
 def _check(part: Any, width: int | None, seen: set[tuple[int, int | None]]) -> None:
@@ -83,7 +112,15 @@ def _check(part: Any, width: int | None, seen: set[tuple[int, int | None]]) -> N
         ):
             raise _UnsoundError
     elif isinstance(part, NeighborsBase) and hasattr(part, "_fit_X"):
-        part._tree, part._fit_method = None, "brute"  # the same neighbours, with no stored index
+        # The stored index is built anew. A search without one would break ties in another order.
+        index = {"kd_tree": KDTree, "ball_tree": BallTree}.get(part._fit_method)
+        metric = {"metric": part.effective_metric_, **part.effective_metric_params_}
+        part._tree = index(part._fit_X, part.leaf_size, **metric) if index else None
+        inner = [part._fit_X]
+    elif sparse.issparse(part) and hasattr(part, "check_format"):
+        part.check_format(full_check=True)
+    elif isinstance(part, BSpline):
+        BSpline(part.t, part.c, part.k)  # raises unless the knots and coefficients fit
     elif isinstance(part, dict):
         inner = part.values()
     elif isinstance(part, list | tuple) or (isinstance(part, np.ndarray) and part.dtype == object):
