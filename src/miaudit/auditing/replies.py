@@ -1,4 +1,4 @@
-"""A model's replies as log-probabilities, with a column for each class of the data."""
+"""A model's predictions as log-probabilities, with a column for each class of the data."""
 
 from collections.abc import Sequence
 
@@ -8,59 +8,72 @@ import pandas as pd
 from miaudit.arrays import Array, Floats, log_softmax
 from miaudit.auditing.classes import Classes
 from miaudit.auditing.subjects.base import Subject
+from miaudit.auditing.subjects.named_outputs import are_probabilities, is_discrete
 from miaudit.errors import AuditError
 
 NEVER = -1e30  # stands for the log of 0 until all the models have answered
 HIGHEST_FLOOR, LOWEST_FLOOR = np.log(0.005), -80.0
 
 
-def gives_labels(subject: Subject, replies: Array) -> bool:
-    if subject.gives:
-        return subject.gives == "labels"
-    if replies.size != len(replies):
-        return False
-    return replies.dtype.kind != "f" or not (replies % 1 > 0).any()
+def gives_labels(model: Subject, predictions: Array) -> bool:
+    if model.gives:
+        return model.gives == "labels"
+    return not predictions.dtype.names and is_discrete(predictions)
 
 
-def log_probabilities(subject: Subject, replies: Array, classes: Classes) -> Floats:
-    table = np.full((len(replies), len(classes.names)), NEVER, np.float32)
-    if (broken := pd.isna(replies).reshape(len(replies), -1).any(axis=1)).any():
+def own_labels(predictions: Array) -> Array:
+    """The labels among predictions that are labels, alone or each with its own score."""
+    return predictions["label"] if predictions.dtype.names else predictions.ravel()
+
+
+def log_probabilities(model: Subject, predictions: Array, classes: Classes) -> Floats:
+    count = len(predictions)
+    table = np.full((count, len(classes.names)), NEVER, np.float32)
+    odds = predictions["log_odds"] if predictions.dtype.names else None
+    if (broken := pd.isna(predictions if odds is None else odds).reshape(count, -1).any(1)).any():
         raise AuditError(
-            f"The model ({subject.name}) gives NaN for {broken.sum():,} of {len(replies):,} "
+            f"The model ({model.name}) gives NaN for {broken.sum():,} of {count:,} "
             "records. Look for missing values in the inputs, or weights that diverged."
         )
-    if gives_labels(subject, replies):
-        codes, found = pd.factorize(replies.ravel())
-        table[np.arange(len(table)), classes.places(found, subject.name)[codes]] = 0
+    if odds is not None or gives_labels(model, predictions):
+        codes, found = pd.factorize(own_labels(predictions))
+        odds = np.full(count, np.inf) if odds is None else odds
+        # The other classes share what the predicted class leaves.
+        rest = -np.logaddexp(0, odds) - np.log(max(1, len(classes.values) - 1))
+        table[:, : len(classes.values)] = rest.clip(min=NEVER)[:, None]
+        places = classes.places(found, model.name)[codes]
+        table[np.arange(count), places] = np.maximum(0 - np.logaddexp(0, -odds), NEVER)
         return table
-    scores = _as_log_probabilities(subject, replies)
-    own = classes.values if subject.classes is None else subject.classes
-    if subject.classes is None and scores.shape[1] < len(own) and own.dtype.kind == "i":
+    scores = _as_log_probabilities(model, predictions)
+    own = classes.values if model.classes is None else model.classes
+    if model.classes is None and scores.shape[1] < len(own) and own.dtype.kind == "i":
         own = own[: scores.shape[1]]  # a reference that never met the last classes
     if scores.shape[1] != len(own):
         raise AuditError(
-            f"The model ({subject.name}) has {scores.shape[1]} outputs for {len(own)} classes."
+            f"The model ({model.name}) has {scores.shape[1]} outputs for {len(own)} classes."
         )
-    table[:, classes.places(own, subject.name)] = scores.clip(min=NEVER)
+    table[:, classes.places(own, model.name)] = scores.clip(min=NEVER)
     return table
 
 
-def _as_log_probabilities(subject: Subject, replies: Array) -> Floats:
+def _as_log_probabilities(model: Subject, predictions: Array) -> Floats:
     try:
-        scores = replies.astype(float).reshape(len(replies), -1)
+        scores = predictions.astype(float).reshape(len(predictions), -1)
     except (ValueError, TypeError):
         raise AuditError(
-            f"The model ({subject.name}) should reply with a label, or a number for each class."
+            f"The model ({model.name}) should reply with a label, or a number for each class."
         ) from None
     if np.isposinf(scores).any() or np.isinf(scores).all(axis=1).any():
-        raise AuditError(f"The model ({subject.name}) gives infinite outputs.")
-    within = subject.gives != "logits" and ((scores >= -1e-6) & (scores <= 1 + 1e-6)).all()
-    if scores.shape[1] == 1 and (subject.classes is None or len(subject.classes) > 1):
+        raise AuditError(f"The model ({model.name}) gives infinite outputs.")
+    within = model.gives != "logits" and are_probabilities(scores)
+    if scores.shape[1] == 1 and (model.classes is None or len(model.classes) > 1):
         scores = np.hstack([1 - scores if within else np.zeros_like(scores), scores])
-    if not (within and (scores.sum(axis=1) > 0).all()):
+    if not within:
         return log_softmax(scores)
+    scores = scores.clip(min=0)
+    scores[scores.sum(axis=1) == 0] = 1  # a record for which no class has a vote
     with np.errstate(divide="ignore"):
-        return np.log(scores.clip(min=0) / scores.sum(axis=1, keepdims=True))
+        return np.log(scores / scores.sum(axis=1, keepdims=True))
 
 
 def as_labels(table: Floats) -> Floats:

@@ -1,14 +1,16 @@
-"""What an audit needs of a model: the inputs that it takes, and its replies."""
+"""What an audit needs of a model: the inputs that it takes, and its predictions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Array
+from miaudit.auditing.subjects.named_outputs import Outputs, ReadingError, joined
+from miaudit.auditing.subjects.reading import Gives, Reading, find_reading
 from miaudit.errors import AuditError
 
 Inputs: TypeAlias = pd.DataFrame | np.ndarray
@@ -53,15 +55,21 @@ class Subject(ABC):
     """In the order of its outputs, if it names them."""
     column_names: Sequence[str] = ()
     """Names of its outputs, which may or may not be classes."""
-    gives: Literal["labels", "probabilities", "logits"] | None = None
-    """None where only its replies can tell."""
+    gives: Gives | None = None
+    """None until its first predictions, where only those can tell."""
+    outputs: Sequence[str] = ()
+    """The words of --outputs, which settle an ambiguous reading."""
+    is_target = False
+    """An ambiguous target is refused, while a reference gets the likelier reading."""
     numbers_at_once = NUMBERS_AT_ONCE
+    _reading: Reading | None = None
 
     def ask(self, inputs: Inputs) -> Array:
         size = max(1, self.numbers_at_once // int(np.prod(inputs.shape[1:])))
         batches = (take(inputs, slice(i, i + size)) for i in range(0, len(inputs), size))
         try:
-            return np.concatenate([self._ask(self.prepare(batch)) for batch in batches])
+            parts: list[Any] = [self._ask(self.prepare(batch)) for batch in batches]
+            whole = joined(parts) if isinstance(parts[0], dict) else np.concatenate(parts)
         except (AuditError, OSError, MemoryError):
             raise
         except Exception as error:  # users' code may raise anything
@@ -69,6 +77,13 @@ class Subject(ABC):
                 f"The model ({self.name}) fails on the records, each of shape {inputs.shape[1:]}: "
                 f"{type(error).__name__}: {error}"
             ) from error
+        for each in whole.values() if isinstance(whole, dict) else [whole]:
+            if len(each) != len(inputs):
+                raise AuditError(
+                    f"The model ({self.name}) gives {len(each):,} predictions for "
+                    f"{len(inputs):,} records."
+                )
+        return self._read(whole) if isinstance(whole, dict) else whole
 
     def prepare(self, inputs: Inputs) -> Inputs:
         """The records in the form that the model takes."""
@@ -79,7 +94,23 @@ class Subject(ABC):
         return None
 
     @abstractmethod
-    def _ask(self, inputs: Any) -> Array: ...
+    def _ask(self, inputs: Any) -> Array | Outputs:
+        """An array is taken as it is. Named outputs get a reading, checked against their label."""
+
+    def _read(self, outputs: Outputs) -> Array:
+        try:
+            if self._reading is None:
+                self._reading = found = find_reading(
+                    outputs, self.classes, self.gives, self.outputs, not self.is_target
+                )
+                self.gives, self.classes = found.gives, found.classes
+                self.column_names = found.column_names
+            predictions = self._reading(outputs)
+        except ReadingError as error:
+            raise error.about(self.name) from None
+        if predictions.dtype.names and self.classes is None:
+            self.column_names = self.column_names or np.unique(predictions["label"]).tolist()
+        return predictions
 
 
 def take(inputs: Inputs, rows: Array | slice) -> Inputs:
@@ -97,3 +128,7 @@ def refuse_regressor(name: str) -> AuditError:
         f"The model ({name}) is a regressor, or otherwise predicts no class. miaudit audits "
         "classifiers only."
     )
+
+
+def refuse_several_outputs(name: str) -> AuditError:
+    return AuditError(f"The model ({name}) has several outputs. Audit one at a time.")

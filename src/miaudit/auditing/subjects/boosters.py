@@ -3,6 +3,7 @@
 import json
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,21 @@ from miaudit.auditing.subjects.base import (
     Trainer,
     as_numbers,
     refuse_regressor,
+    refuse_several_outputs,
 )
+from miaudit.auditing.subjects.named_outputs import Outputs
 from miaudit.errors import AuditError, require_extra
 
 # Of a LightGBM file's settings, these name the run or the machine, or would make it use a network.
 NOT_OF_THE_RECIPE = (
-    *("seed", "num_threads", "num_iterations", "early_stopping", "categorical", "machine"),
+    *("num_threads", "num_iterations", "early_stopping", "categorical", "machine"),
     *("num_machines", "tree_learner", "device", "gpu", "file", "valid", "data", "config"),
     *("output", "input", "task", "save_binary", "snapshot"),
+)
+PARTLY_KNOWN = (
+    "XGBoost's own format keeps few training settings. The references' rounds, depth, learning "
+    "rate and least leaf weight were read off the trees, and the rest are defaults. A skops file "
+    "keeps them all."
 )
 
 
@@ -45,6 +53,16 @@ def load_lightgbm(path: Path) -> Subject:
         return LightBooster(lightgbm.Booster(model_str=path.read_text("utf-8")))
     except (lightgbm.basic.LightGBMError, ValueError) as error:
         raise AuditError(f"{path} is no LightGBM model: {error}") from error
+
+
+def bare_booster(estimator: Any) -> Any:
+    """The booster of an estimator whose own settings do not describe a classifier, or None."""
+    settings = vars(estimator)
+    is_classifier = hasattr(estimator, "predict_proba")
+    # XGBoost's `load_model` sets the first two of these, and leaves the others unset.
+    names = ("booster", "base_score", "n_estimators", "max_depth", "learning_rate")
+    was_loaded = [settings.get(name) is None for name in names] == [False, False, True, True, True]
+    return settings.get("_Booster") if was_loaded or not is_classifier else None
 
 
 def booster_categories(model: Any) -> dict[str, list[Any]]:
@@ -72,7 +90,7 @@ def _mended(categories: pa.Array) -> list[Any]:
 
 
 def _light_categorical(booster: Any) -> list[int]:
-    (line,) = (each for each in _light_header(booster) if each.startswith("[categorical_feature:"))
+    line = next((x for x in _light_header(booster) if x.startswith("[categorical_feature:")), "")
     return [int(each) for each in line.strip("[]").partition(":")[2].split(",") if each.strip()]
 
 
@@ -94,9 +112,12 @@ class XgBooster(_Booster):
     name, gives = "XGBoost", "logits"
 
     def __init__(self, booster: Any) -> None:
-        self._config = json.loads(booster.save_config())["learner"]
-        if not self._config["objective"]["name"].startswith(("binary:", "multi:")):
+        config = json.loads(booster.save_config())["learner"]
+        if not config["objective"]["name"].startswith(("binary:", "multi:", "reg:logistic")):
             raise refuse_regressor(self.name)
+        if int(config["learner_model_param"].get("num_target", 1)) > 1:
+            raise refuse_several_outputs(self.name)
+        self._whole = booster  # a slice of its rounds loses the training settings
         if (best := booster.attr("best_iteration")) is not None:
             booster = booster[: int(best) + 1]
         super().__init__(booster, tuple(booster.feature_names or ()), booster.num_features())
@@ -104,69 +125,55 @@ class XgBooster(_Booster):
     def trainer(self) -> Trainer | None:
         import xgboost
 
-        trees = json.loads(self._booster.save_raw("json"))["learner"]["gradient_booster"]
-        if trees["name"] != "gbtree":
+        from miaudit.auditing.subjects.xgboost_recipe import recipe_of
+
+        (recipe, is_whole), rounds = recipe_of(self._whole), self._booster.num_boosted_rounds()
+        if recipe is None:
             return None
-        recipe = _recipe_from_trees(trees["model"]["trees"]) | {
-            "objective": self._config["objective"]["name"],
-            "num_class": int(self._config["learner_model_param"]["num_class"]),
-            "nthread": 1,
-        }
-        rounds = self._booster.num_boosted_rounds()
 
         def train(inputs: Inputs, labels: Array, seed: int) -> Subject:
             data = xgboost.DMatrix(self.prepare(inputs), labels, enable_categorical=True, nthread=1)
-            return XgBooster(xgboost.train(recipe | {"seed": seed % 2**31}, data, rounds))
+            return XgBooster(xgboost.train({"seed": seed % 2**31} | recipe, data, rounds))
 
-        caveat = (
-            "XGBoost's own format keeps no training settings. The references' rounds, depth, "
-            "learning rate and least leaf weight were read off the trees, and the rest are "
-            "defaults. A skops file keeps them all."
-        )
+        caveat = "" if is_whole else PARTLY_KNOWN
         return Trainer("XGBoost models", train, lambda: (recipe, rounds), True, caveat=caveat)
 
-    def _ask(self, inputs: Any) -> Array:
+    def _ask(self, inputs: Any) -> Outputs:
         import xgboost
 
         data = xgboost.DMatrix(inputs, enable_categorical=True)
-        return self._booster.predict(data, output_margin=True, validate_features=False)
-
-
-def _recipe_from_trees(trees: list[dict[str, Any]]) -> dict[str, Any]:
-    depth, lightest, rates = 1, np.inf, [0.3]
-    for tree in trees:
-        left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
-        level, deep = np.array([0]), 0
-        while len(level := level[left[level] >= 0]) and deep < len(left):
-            level, deep = np.r_[left[level], right[level]], deep + 1
-        weight, leaf = np.array(tree["sum_hessian"]), left < 0
-        depth, lightest = max(depth, deep), min(lightest, weight[leaf].min())
-        # A leaf's value is its gradient's share times the rate; its parent keeps the plain sum.
-        own = np.array(tree["split_conditions"]) * (weight + 1)
-        whole = np.array(tree["base_weights"]) * (weight + 1)
-        twigs = ~leaf & leaf[left] & leaf[right] & (np.abs(whole) > 1e-3)
-        rates += ((own[left] + own[right])[twigs] / whole[twigs]).tolist()
-    rate = float(np.clip(np.median(rates), 1e-4, 1))
-    return {"max_depth": depth, "min_child_weight": round(lightest, 2), "eta": float(f"{rate:.3g}")}
+        return {"scores": self._booster.predict(data, output_margin=True, validate_features=False)}
 
 
 class LightBooster(_Booster):
-    name, gives = "LightGBM", "logits"
+    name = "LightGBM"
 
     def __init__(self, booster: Any) -> None:
-        if not str(booster.params.get("objective")).startswith(("binary", "multi", "softmax")):
+        lines = (line.partition("=") for line in _light_header(booster))
+        objective = next((value for name, _, value in lines if name == "objective"), "custom")
+        self._objective = objective.partition(" ")[0]
+        if not self._objective.startswith(("binary", "multiclass", "cross_entropy", "custom")):
             raise refuse_regressor(self.name)
+        # LightGBM does not know the link of a custom objective, and gives its raw scores.
+        self.gives = "logits" if self._objective == "custom" else "probabilities"
         names = tuple(booster.feature_name())
         super().__init__(booster, () if names[0] == "Column_0" else names, len(names))
 
-    def trainer(self) -> Trainer:
+    def trainer(self) -> Trainer | None:
         import lightgbm
 
+        with TemporaryDirectory() as folder:  # before 4.7, only a file's settings are parsed
+            path = Path(folder) / "model.txt"
+            path.write_bytes("\n".join([*_light_header(self._booster), ""]).encode())
+            settings = lightgbm.Booster(model_file=path).params
+        if self._objective == "custom" or not settings:
+            return None
+        # The seeds stay: LightGBM's are fixed even by default, and decide which features it draws.
         recipe = {
             name: value
-            for name, value in self._booster.params.items()
-            if name == "data_sample_strategy"
-            or not (name.startswith(NOT_OF_THE_RECIPE) or name.endswith(("seed", "filename")))
+            for name, value in settings.items()
+            if name in ("data_sample_strategy", "data_random_seed")
+            or not (name.startswith(NOT_OF_THE_RECIPE) or name.endswith("filename"))
         } | {"num_threads": 1, "verbosity": -1}
         rounds = self._booster.best_iteration
         rounds = rounds if rounds > 0 else self._booster.current_iteration()
@@ -174,11 +181,14 @@ class LightBooster(_Booster):
 
         def train(inputs: Inputs, labels: Array, seed: int) -> Subject:
             data = lightgbm.Dataset(self.prepare(inputs), labels, categorical_feature=categorical)
-            trained = LightBooster(lightgbm.train(recipe | {"seed": seed % 2**31}, data, rounds))
+            trained = LightBooster(lightgbm.train(recipe, data, rounds))
             trained.expects = self.expects
             return trained
 
         return Trainer("LightGBM models", train, lambda: (recipe, rounds, categorical), True)
 
-    def _ask(self, inputs: Any) -> Array:
-        return self._booster.predict(inputs, raw_score=True)
+    def _ask(self, inputs: Any) -> Outputs:
+        # Raw scores would miss `sigmoid`, one-vs-all's link and a forest's averaging.
+        scores = self._booster.predict(inputs)
+        is_intensity = self._objective == "cross_entropy_lambda"
+        return {"scores": -np.expm1(-scores) if is_intensity else scores}

@@ -18,27 +18,34 @@ from miaudit.auditing.subjects.base import (
     Trainer,
     as_numbers,
     refuse_regressor,
+    refuse_several_outputs,
 )
 from miaudit.auditing.subjects.cloning import final_step, recipe_of, seeded, unwrapped
+from miaudit.auditing.subjects.function import Function
 from miaudit.errors import AuditError
 
+LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.")
 
-class Estimator(Subject):
+
+class Estimator(Function):
     def __init__(self, estimator: BaseEstimator, classes: Array | None = None) -> None:
-        self._estimator, last = estimator, final_step(estimator)
-        self.name = type(last).__name__
+        last = final_step(estimator)
+        name = type(last).__name__
         if not is_classifier(estimator):
-            raise refuse_regressor(self.name)
+            raise refuse_regressor(name)
         if not hasattr(estimator, "classes_"):
-            raise AuditError(f"The model ({self.name}) has not been fitted.")
-        if isinstance(estimator.classes_, list) or type(last).__name__.startswith("MultiOutput"):
-            raise AuditError(f"The model ({self.name}) has several outputs. Audit one at a time.")
+            raise AuditError(f"The model ({name}) has not been fitted.")
+        if _has_several_outputs(estimator, last):
+            raise refuse_several_outputs(name)
+        super().__init__(estimator)
+        self.name = name
         self.classes = np.asarray(estimator.classes_) if classes is None else classes
-        self.gives, self._method = "labels", estimator.predict
-        if hasattr(estimator, "predict_proba"):
-            self.gives, self._method = "probabilities", estimator.predict_proba
-        elif hasattr(estimator, "decision_function") and not _scores_pairs(last):
-            self.gives, self._method = "logits", estimator.decision_function
+        self.gives = self.gives or "labels"
+        # These libraries document their columns, and their labels may rightly differ, as an SVC's
+        # do. Only their scores for 3 or more classes are open to doubt: those may be for pairs.
+        self.checks_labels = not type(last).__module__.startswith(LIBRARIES) or (
+            self.gives == "logits" and len(self.classes) > 2
+        )
         names = tuple(map(str, getattr(estimator, "feature_names_in_", ())))
         if names[:1] == ("Column_0",):  # LightGBM's own, for an array
             names = ()
@@ -75,14 +82,14 @@ class Estimator(Subject):
         return inputs
 
     def trainer(self) -> Trainer:
-        recipe = recipe_of(self._estimator)
+        recipe = recipe_of(self._model)
         counts_classes = type(final_step(recipe)).__module__.startswith("xgboost")
 
         def train(inputs: Inputs, labels: Array, seed: int) -> Subject:
             present, numbered = np.unique(labels, return_inverse=True)
             reference = seeded(recipe if len(present) > 1 else DummyClassifier(), seed)
             # XGBoost refuses labels that skip a class, and a softmax over two.
-            if counts_classes and len(present) == 2 < len(self._estimator.classes_):
+            if counts_classes and len(present) == 2 < len(self._model.classes_):
                 final_step(reference).set_params(objective="binary:logistic", num_class=None)
             reference.fit(self.prepare(inputs), numbered if counts_classes else labels)
             trained = Estimator(reference, present)
@@ -91,12 +98,11 @@ class Estimator(Subject):
 
         return Trainer(f"clones of the {self.name}", train, lambda: recipe, in_threads=True)
 
-    def _ask(self, inputs: Any) -> Array:
-        return np.asarray(self._method(inputs))
 
-
-def _scores_pairs(estimator: BaseEstimator) -> bool:
-    return getattr(estimator, "decision_function_shape", None) == "ovo"
+def _has_several_outputs(estimator: Any, last: Any) -> bool:
+    binarizer = vars(last).get("label_binarizer_") or vars(last).get("_label_binarizer")
+    is_multilabel = getattr(binarizer, "y_type_", "").startswith("multilabel")
+    return is_multilabel or np.ndim(estimator.classes_[0]) > 0
 
 
 def _parts(estimator: Any, names: Sequence[str]) -> Iterator[tuple[Any, Sequence[str]]]:

@@ -1,25 +1,35 @@
-"""Anything else that maps records to replies."""
+"""Any other callable or object that maps records to predictions."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from miaudit.arrays import Array
 from miaudit.auditing.subjects.base import Expectation, Subject
+from miaudit.auditing.subjects.named_outputs import Outputs, as_outputs, is_discrete
 
 
 class Function(Subject):
-    """A function, or an object with `predict_proba` or `predict`."""
+    """A function, or an object with `predict_proba`, `decision_function` or `predict`."""
+
+    checks_labels = True
 
     def __init__(self, model: Any) -> None:
-        self.name = getattr(model, "__name__", type(model).__name__)
-        self._call: Callable[[Any], Any] = getattr(model, "predict", model)
+        self.name, self._model = getattr(model, "__name__", type(model).__name__), model
         if hasattr(model, "predict_proba"):
-            self._call, self.gives = model.predict_proba, "probabilities"
+            self.gives, self._scores = "probabilities", model.predict_proba
+        elif hasattr(model, "decision_function"):
+            self.gives, self._scores = "logits", model.decision_function
         if hasattr(model, "classes_"):
             self.classes = np.asarray(model.classes_)
         self.expects = Expectation(tuple(map(str, getattr(model, "feature_names_in_", ()))))
 
-    def _ask(self, inputs: Any) -> Array:
-        return np.asarray(self._call(inputs))
+    def _ask(self, inputs: Any) -> Outputs:
+        predict = getattr(self._model, "predict", None)
+        if not hasattr(self, "_scores") or "labels" in self.outputs:
+            return as_outputs((predict or self._model)(inputs))
+        outputs = as_outputs({"scores": self._scores(inputs)})
+        # The labels are needed to find the reading, and later only by a reading that uses them.
+        if predict and (self._reading.is_for_label if self._reading else self.checks_labels):
+            labels = np.asarray(predict(inputs))
+            outputs |= {"label": labels} if is_discrete(labels) else {}
+        return outputs

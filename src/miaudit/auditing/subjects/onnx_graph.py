@@ -14,10 +14,13 @@ from miaudit.auditing.subjects.base import (
     Subject,
     as_numbers,
     refuse_regressor,
+    refuse_several_outputs,
 )
+from miaudit.auditing.subjects.named_outputs import Outputs, are_probabilities, as_outputs, joined
 from miaudit.errors import AuditError
 
 TYPES = {"float": "float32", "double": "float64", "string": "object"}
+VOTE_ROUNDING = 5e-5  # what a float32 sum of trees' votes may leave to a class that has none
 
 
 class OnnxGraph(Subject):
@@ -34,29 +37,38 @@ class OnnxGraph(Subject):
         except Exception as error:  # its errors share no other base
             raise AuditError(f"The model is not valid ONNX: {error}") from error
         read = onnx.load_from_string if isinstance(source, bytes) else _without_weights
-        nodes = read(source).graph.node
-        if any(node.op_type.endswith("Regressor") for node in nodes):
+        graph = read(source).graph
+        self._inputs = self._session.get_inputs()
+        outputs = [each for each in self._session.get_outputs() if each.name != "class_labels"]
+        self._outputs = [each.name for each in outputs]
+        labels = [each for each in outputs if each.type in ("tensor(int64)", "tensor(string)")]
+        if not labels and any(node.op_type.endswith("Regressor") for node in graph.node):
             raise refuse_regressor(self.name)
-        self._inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
-        scored = [each for each in outputs if "float" in each.type or "double" in each.type]
-        self._output = (scored or outputs)[0].name
-        lists = [(each.name, each) for node in nodes for each in node.attribute]
-        named = [_values(each) for name, each in lists if name.startswith("classlabels")]
-        self.classes = np.array(named[-1]) if named else None
-        known = [v for name, each in lists if name == "cats_strings" for v in _values(each)]
+        if any(each.type.startswith("seq(tensor") for each in outputs):
+            raise refuse_several_outputs(self.name)
+        self.classes = _classes(graph, labels[0].name) if labels else None
+        settings = [(node, _settings(node)) for node in graph.node]
+        self._sums_votes = any(
+            node.op_type == "TreeEnsembleClassifier" and own.get("post_transform") == b"NONE"
+            for node, own in settings
+        )
+        # The label of an SVC comes from its margin, and may rightly differ from its probabilities.
+        self._has_platt_scaling = any("prob_a" in own for _, own in settings)
+        known = {"": [name.decode() for _, own in settings for name in own.get("cats_strings", ())]}
         first, *others = self._inputs
-        if others or first.type == "tensor(string)":
-            self.expects = Expectation(tuple(each.name for each in self._inputs), None, {"": known})
+        self._widths = [_width(each) or 1 for each in self._inputs]
+        self._takes_columns = bool(others) or first.type == "tensor(string)"
+        if not self._takes_columns:
+            self.expects = Expectation((), _width(first), {}, True)
+        elif max(self._widths) > 1:
+            self.expects = Expectation((), sum(self._widths), known)
         else:
-            width = first.shape[1] if len(first.shape) == 2 else None
-            self.expects = Expectation((), width if isinstance(width, int) else None, {}, True)
-        if isinstance(first.shape[0], int):  # exported without a dynamic batch
-            self._batch: int | None = first.shape[0]
-        else:
-            self._batch = None
+            self.expects = Expectation(tuple(each.name for each in self._inputs), None, known)
+        is_fixed = first.shape and isinstance(first.shape[0], int)  # no dynamic batch
+        self._batch: int | None = first.shape[0] if is_fixed else None
 
     def prepare(self, inputs: Inputs) -> Inputs:
-        if self.expects.columns:
+        if self._takes_columns:
             return inputs
         numbers, shape = as_numbers(inputs, _type_of(self._inputs[0])), self._inputs[0].shape[1:]
         if numbers.ndim == 4 == len(shape) + 1 and list(numbers.shape[1:]) != shape:
@@ -67,29 +79,64 @@ class OnnxGraph(Subject):
                 numbers = numbers.repeat(3, axis)
         return numbers.reshape(len(numbers), -1) if len(shape) == 1 else numbers
 
-    def _ask(self, inputs: Any) -> Array:
-        if isinstance(inputs, pd.DataFrame):
-            feeds = {each.name: _column(inputs[each.name], each) for each in self._inputs}
-        else:
-            feeds = {self._inputs[0].name: inputs}
-        size, replies = self._batch or len(inputs), []
+    def _ask(self, inputs: Any) -> Outputs:
+        feeds = {self._inputs[0].name: inputs}
+        if self._takes_columns:
+            frame, ends = pd.DataFrame(inputs), np.cumsum(self._widths)
+            if frame.shape[1] != ends[-1]:
+                raise ValueError(f"it takes {ends[-1]} columns")
+            feeds = {
+                each.name: _columns(frame.iloc[:, end - width : end], each)
+                for each, width, end in zip(self._inputs, self._widths, ends, strict=True)
+            }
+        size, batches = self._batch or len(inputs), []
         for start in range(0, len(inputs), size):
             rows = np.arange(start, start + size) % len(inputs)
-            replies += [
-                *self._session.run([self._output], {n: v[rows] for n, v in feeds.items()})[0]
+            results = self._session.run(self._outputs, {n: v[rows] for n, v in feeds.items()})
+            # A network that squeezes its output has no axis left for a batch of one.
+            results = [
+                [each] if size == 1 != np.size(each, 0) else each for each in map(_as_rows, results)
             ]
-        if isinstance(replies[0], dict):  # a converted classifier maps each class to its chance
-            assert self.classes is not None
-            replies = [[reply[name] for name in self.classes.tolist()] for reply in replies]
-        return np.array(replies[: len(inputs)])
+            batches.append(as_outputs(dict(zip(self._outputs, results, strict=True))))
+        outputs = {name: each[: len(inputs)] for name, each in joined(batches).items()}
+        for name, each in outputs.items():
+            if self._sums_votes and np.asarray(each).dtype.kind == "f":
+                outputs[name] = each * (np.abs(each) > VOTE_ROUNDING)
+        return outputs
+
+    def _read(self, outputs: Outputs) -> Array:
+        scores = [each for each in outputs.values() if np.asarray(each).dtype.kind == "f"]
+        if self._has_platt_scaling and not self.outputs and all(map(are_probabilities, scores)):
+            self.outputs = ["probabilities"]
+        return super()._read(outputs)
+
+
+def _as_rows(result: Any) -> Any:
+    return result if isinstance(result, list) else np.atleast_1d(result)
 
 
 def _without_weights(path: Any) -> onnx.ModelProto:
     return onnx.load(path, load_external_data=False)
 
 
-def _values(attribute: onnx.AttributeProto) -> list[Any]:
-    return [each.decode() for each in attribute.strings] or list(attribute.ints)
+def _settings(node: onnx.NodeProto) -> dict[str, Any]:
+    wanted = ("classlabels", "cats_strings", "post_transform", "prob_a")
+    attributes = (each for each in node.attribute if each.name.startswith(wanted))
+    return {each.name: onnx.helper.get_attribute_value(each) for each in attributes}
+
+
+def _classes(graph: onnx.GraphProto, name: str) -> Array | None:
+    """Follow the label back to its list of classes, since an ensemble's parts have other lists."""
+    makers = {output: node for node in graph.node for output in node.output}
+    constants = {each.name: each for each in graph.initializer}
+    while (node := makers.get(name)) is not None and node.input and node.op_type != "ArgMax":
+        for key, values in _settings(node).items():
+            if key.startswith("classlabels"):
+                return np.array([v.decode() if isinstance(v, bytes) else v for v in values])
+        name = node.input[0]
+        if node.op_type in ("ArrayFeatureExtractor", "Gather") and name in constants:
+            return np.array(onnx.numpy_helper.to_array(constants[name]).ravel().tolist())
+    return None
 
 
 def _type_of(given: Any) -> str:
@@ -97,7 +144,11 @@ def _type_of(given: Any) -> str:
     return TYPES.get(name, name)
 
 
-def _column(column: pd.Series, given: Any) -> Array:
+def _width(given: Any) -> int | None:
+    return given.shape[1] if len(given.shape) == 2 and isinstance(given.shape[1], int) else None
+
+
+def _columns(frame: pd.DataFrame, given: Any) -> Array:
     kind = _type_of(given)
-    values = column.astype(object).fillna("").map(str) if kind == "object" else column
-    return values.to_numpy(kind).reshape(-1, *[1] * (len(given.shape) - 1))
+    values = frame.astype(object).fillna("").map(str) if kind == "object" else frame
+    return values.to_numpy(kind).ravel() if len(given.shape) == 1 else values.to_numpy(kind)

@@ -1,4 +1,4 @@
-"""From a user's file or object to a subject."""
+"""From a user's file or object to a model that an audit can query."""
 
 import os
 from pathlib import Path
@@ -17,11 +17,16 @@ FORMATS = ".skops, .onnx, .safetensors, XGBoost's .json and .ubj, and LightGBM's
 
 def open_target(model: Any, network: Any, settings: AuditSettings, store: Store) -> Subject:
     """The model under audit: the user's file or object or, without one, the endpoint."""
+    target: Subject
     if model is None:
         from miaudit.auditing.subjects.endpoint import Endpoint
 
-        return Endpoint(settings, store)
-    return open_model(model, users_function(network, "--network"), settings.trust_pickle)
+        target = Endpoint(settings, store)
+    else:
+        target = open_model(model, users_function(network, "--network"), settings.trust_pickle)
+    target.outputs = [word.strip() for word in (settings.outputs or "").split(",") if word.strip()]
+    target.is_target = True
+    return target
 
 
 def open_model(model: Any, network: Any = None, trust_pickle: bool = False) -> Subject:
@@ -34,14 +39,15 @@ def open_model(model: Any, network: Any = None, trust_pickle: bool = False) -> S
         from miaudit.auditing.subjects.network import Network
 
         return Network(model)
+    if libraries & {"xgboost", "lightgbm"}:
+        from miaudit.auditing.subjects.boosters import LightBooster, XgBooster, bare_booster
+
+        if (booster := bare_booster(model) if "sklearn" in libraries else model) is not None:
+            return XgBooster(booster) if "xgboost" in libraries else LightBooster(booster)
     if "sklearn" in libraries:
         from miaudit.auditing.subjects.estimator import Estimator
 
         return Estimator(model)
-    if libraries & {"xgboost", "lightgbm"}:
-        from miaudit.auditing.subjects.boosters import LightBooster, XgBooster
-
-        return XgBooster(model) if "xgboost" in libraries else LightBooster(model)
     if isinstance(model, bytes) or type(model).__name__ == "ModelProto":
         return _onnx(model if isinstance(model, bytes) else model.SerializeToString())
     if callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba"):
@@ -109,9 +115,7 @@ def _unpickle(path: Path, network: Any, trusted: bool) -> Any:
         raise AuditError(f"{path} cannot be unpickled: {type(error).__name__}: {error}") from error
     from miaudit.auditing.subjects.network import with_weights
 
-    if not isinstance(loaded, dict):
-        return loaded
-    return with_weights(network, loaded.get("state_dict", loaded), path)
+    return with_weights(network, loaded, path) if isinstance(loaded, dict) else loaded
 
 
 def _onnx(source: str | bytes) -> Subject:
