@@ -265,7 +265,7 @@ def test_the_command_and_its_exit_status(tmp_path, monkeypatch, capsys):
 
 
 def test_the_docs_name_every_option():
-    page = (ROOT / "docs/audit.md").read_text()
+    page = "".join(path.read_text() for path in ROOT.glob("docs/audit*.md"))
     assert [
         name for section in OPTIONS.values() for name in section if f"--{name}" not in page
     ] == []

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Array, Ints
-from miaudit.auditing.inputs.labels import Labels, label_key
+from miaudit.auditing.inputs.labels import Labels
 from miaudit.auditing.subjects.base import Subject, refuse_regressor
+from miaudit.data.labels import are_markers, are_missing
+from miaudit.data.spelling import AMBIGUOUS, as_text, loosely, match
 from miaudit.errors import AuditError
 
 
@@ -27,10 +30,10 @@ class Classes:
 
     def places(self, predicted: Any, model: str) -> Ints:
         """The column of each class that the model named `model` has predicted."""
-        place = {label_key(value): i for i, value in enumerate(self.values)}
-        if strangers := [value for value in predicted if label_key(value) not in place]:
+        places = match(predicted, self.values)
+        if strangers := [value for value, i in zip(predicted, places, strict=True) if i < 0]:
             raise AuditError(f"The model ({model}) predicts unknown classes: {_some(strangers)}.")
-        return np.array([place[label_key(value)] for value in predicted])
+        return places
 
 
 def find_classes(
@@ -38,27 +41,62 @@ def find_classes(
 ) -> Classes:
     """`order` is the user's own list of the labels, in the order of the model's outputs."""
     values = _own_classes(target, replies, labels_only, labels)
-    keys, by_position = [label_key(value) for value in values], False
+    of_label, by_position = match(labels.keys, order or values), False
     if order:
-        keys = [label_key(name) for name in order]
-        if len(set(keys)) != len(values) or not set(labels.keys) <= set(keys):
+        if not len(set(order)) == len(order) == len(values) or (of_label < 0).any():
             raise AuditError(
                 f"--classes should list the model's {len(values)} classes once each, and so every "
                 f"label: {_some(labels.names)}."
             )
-    elif keys == [label_key(i) for i in range(len(labels.keys))] and keys != list(labels.keys):
-        keys, by_position = list(labels.keys), True
-    strangers = [key for key in labels.keys if key not in keys]
-    place = {key: i for i, key in enumerate([*keys, *strangers])}
-    of_label = np.array([place[key] for key in labels.keys])
-    if (of_label[labels.codes] >= len(keys)).mean() >= 0.4:
+    else:
+        is_numbered = list(map(loosely, map(as_text, values))) == list(range(len(values)))
+        is_named = not is_numbered and (target.classes is not None or not labels_only)
+        _refuse_missing(labels, of_label, is_named, replies if labels_only else replies[:0])
+        if is_numbered and (ranks := _ranks(labels, len(values))) is not None:
+            by_position = bool((of_label < 0).any()) or len(set(of_label)) < len(values)
+            of_label = ranks if by_position else of_label
+    if (unclear := of_label == AMBIGUOUS).any():
+        raise AuditError(
+            f"The label '{labels.keys[unclear.argmax()]}' resembles one of the model's classes "
+            f"({_some(values)}), but those differ in just such ways. Spell it as the model does."
+        )
+    strangers = of_label < 0
+    if strangers[labels.codes].mean() >= 0.4:
         raise AuditError(
             f"The labels ({_some(labels.names)}) do not match the model's classes "
             f"({_some(values)}). List the labels in the model's order, with --classes."
         )
-    written = dict(zip(labels.keys, labels.names, strict=True))
-    names = [written.get(key, str(values[min(i, len(values) - 1)])) for key, i in place.items()]
+    of_label[strangers] = len(values) + np.arange(strangers.sum())
+    written = dict(zip(of_label[::-1], labels.names[::-1], strict=True))
+    names = [written.get(i) or str(values[i]) for i in range(len(values) + strangers.sum())]
     return Classes(values, of_label, names, by_position)
+
+
+def _ranks(labels: Labels, classes: int) -> Ints | None:
+    """Each label's place in sorted order, if the labels make just so many classes."""
+    if len(labels.keys) == classes:
+        return np.arange(classes)
+    alike = [loosely(key) for key in labels.keys]
+    if len(distinct := set(alike)) != classes:
+        return None
+    order = sorted(distinct, key=lambda key: (True, key) if isinstance(key, str) else (False, key))
+    return np.array([order.index(key) for key in alike])
+
+
+def _refuse_missing(labels: Labels, of_label: Ints, is_named: bool, predicted: Array) -> None:
+    """A marker such as "NA" is a class if the model has it, and otherwise a missing label."""
+    counts = np.bincount(labels.codes)
+    if is_named:
+        missing = are_markers(labels.keys) & (of_label < 0)
+    else:
+        never = match(labels.keys, pd.unique(predicted.ravel())) < 0
+        missing = are_missing(labels.keys, counts) & never
+    if missing.any():
+        marker = labels.names[int(missing.argmax())]
+        raise AuditError(
+            f"{counts[missing].sum():,} of the records have no label: they hold '{marker}', which "
+            "marks a missing value. Remove such rows or, if it is a class, list it in --classes."
+        )
 
 
 def _own_classes(target: Subject, replies: Array, labels_only: bool, labels: Labels) -> Array:
@@ -66,23 +104,35 @@ def _own_classes(target: Subject, replies: Array, labels_only: bool, labels: Lab
         return target.classes
     if labels_only:
         found = pd.unique(replies.ravel())
-        if set(map(label_key, found)) <= set(labels.keys):
-            spelt = {label_key(value): value for value in found}
-            pairs = zip(labels.keys, labels.names, strict=True)
-            return np.array(
-                [spelt.get(key, (key[1] and name) or type(found[0])(key[0])) for key, name in pairs]
-            )
+        places = match(labels.keys, found)
+        if set(places) >= set(range(len(found))):
+            # The model may never predict a rare class. That one is spelled like the others.
+            rare = [
+                _like(found[0], key) for key, i in zip(labels.keys, places, strict=True) if i < 0
+            ]
+            values = np.array([*found, *rare])
+            own = match(labels.keys, values)
+            return values[pd.unique(own[own >= 0])]
         if replies.dtype.kind in "iuf" and 0 <= found.min() <= found.max() < len(labels.keys):
             return np.arange(len(labels.keys))
         if replies.dtype.kind == "f" or len(found) > 2 * len(labels.keys):
             raise refuse_regressor(target.name)
         return np.sort(found)
-    if set(labels.keys) <= set(map(label_key, target.column_names)):
+    if (match(labels.keys, target.column_names) >= 0).all():
         return np.array(target.column_names)
     width = replies.size // len(replies)
-    if width == 1 and len(labels.keys) > 2:
+    if width == 1 and len(set(map(loosely, labels.keys))) > 2:
         raise refuse_regressor(target.name)
     return np.arange(max(2, width))
+
+
+def _like(example: Any, label: str) -> Any:
+    """The label as a number of the example's type, where that loses nothing."""
+    number = loosely(label)
+    if isinstance(example, str | bytes) or not isinstance(number, Decimal):
+        return label
+    value = type(np.asarray(example).item())(number)
+    return value if value == number else float(number)
 
 
 def _some(values: Any) -> str:

@@ -11,7 +11,7 @@ Modality = Literal["table", "images", "text"]
 
 
 class TableFile(Settings):
-    """A CSV, TSV or Parquet file with a row for each record."""
+    """A text, Excel or Parquet file with a row for each record. Text may be compressed."""
 
     kind: Literal["table"]
     path: Path
@@ -28,6 +28,8 @@ class TableFile(Settings):
     """The decimal mark. Needed only where the numbers leave it open."""
     encoding: str = "utf-8-sig"
     """The encoding of a text file."""
+    sheet: str | None = None
+    """The sheet of an Excel file. Needed only if several have the label's column."""
 
 
 class ImageFiles(Settings):

@@ -1,6 +1,7 @@
 """Deciding whether a column's cells are numbers or categories."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,19 @@ from miaudit.errors import AuditError
 MISSING = {"", "?", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 DECIMAL_MARKS = {".": ",", ",": "."}  # each with the mark that then groups thousands
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table's file before its text is interpreted, and how the file writes its values."""
+
+    frame: pd.DataFrame
+    decimal: str | None = None
+    separator: str = ","
+    padded: bool = False
+    """Whether spaces around a cell are layout, and no part of the value."""
+    gap_markers: Collection[str] = ()
+    """What stands for a missing value in the columns of numbers."""
 
 
 @dataclass(frozen=True)
@@ -70,35 +84,15 @@ class TextColumn:
         return f"row {self.lines[row]}, column '{self.name}': '{self.values[self.codes[row]]}'"
 
 
-def parse_columns(
-    frame: pd.DataFrame, label: str, categorical: set[str], mark: str | None, separator: str
-) -> dict[str, Floats | TextColumn]:
-    """Each column as numbers, NaN where missing, or as text."""
-    texts = {
-        name: TextColumn.of(column)
-        for name, column in frame.items()
-        if name in categorical or not pd.api.types.is_numeric_dtype(column)
-    }
-    numeric = {n: text for n, text in texts.items() if n not in categorical and text.is_numeric}
-    mark = mark or _decimal_mark(list(numeric.values()), separator, frame)
-    if label in numeric and numeric[label].unreadable(mark).any():
-        del numeric[label]  # classes such as 1, 2, 3+
-    parsed: dict[str, Floats | TextColumn] = {}
-    for name, column in frame.items():
-        if name in numeric:
-            parsed[name] = numeric[name].numbers(mark)
-        else:
-            parsed[name] = texts[name] if name in texts else column.to_numpy(float, na_value=np.nan)
-    return parsed
-
-
 def has_fractions(frame: pd.DataFrame) -> bool:
-    """Among the columns that are numbers already."""
+    """Whether a column that is numbers already holds a fraction."""
     return any(cells.dtype.kind == "f" and (cells % 1 > 0).any() for _, cells in frame.items())
 
 
-def _decimal_mark(columns: list[TextColumn], separator: str, frame: pd.DataFrame) -> str:
-    """The mark under which more of a file's numbers can be read."""
+def decimal_mark(columns: Collection[TextColumn], cells: Cells) -> str:
+    """The mark that the user gave, or else the one under which more numbers can be read."""
+    if cells.decimal:
+        return cells.decimal
     faults = {
         mark: sum(int(column.unreadable(mark)[column.codes].sum()) for column in columns)
         for mark in DECIMAL_MARKS
@@ -107,9 +101,9 @@ def _decimal_mark(columns: list[TextColumn], separator: str, frame: pd.DataFrame
         return min(faults, key=faults.__getitem__)
     for column in columns:
         differ = np.abs(column.readings["."] - column.readings[","]) > 0
-        if separator == ",":  # such a file's points are decimal points
+        if cells.separator == ",":  # such a file's points are decimal points
             differ &= column.values.str.contains(",").to_numpy(bool)
-        if differ.any() and not has_fractions(frame):
+        if differ.any() and not has_fractions(cells.frame):
             raise AuditError(
                 f"{column.first(differ)} can be read in two ways. Set `decimal` to '.' or ','."
             )
@@ -120,9 +114,9 @@ def _numbers(values: pd.Series, mark: str) -> Floats:
     grouping = f"[{DECIMAL_MARKS[mark]} '’]"  # noqa: RUF001
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{grouping}\d{{2,3}})*{grouping}\d{{3}})"
     point = re.escape(mark)
-    number = rf"[+-]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?"
+    number = rf"[+-]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?|[+-]?inf"
     bare = values.str.replace("−", "-").str.replace(" ?[$€£¥%] ?", "", regex=True)
     bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # as accountants write a loss
-    digits = bare.where(bare.str.fullmatch(number)).str.replace(grouping, "", regex=True)
+    digits = bare.where(bare.str.fullmatch(f"(?:{number})")).str.replace(grouping, "", regex=True)
     numbers = digits.str.replace(mark, ".").fillna("nan").to_numpy(object).astype(float)
     return numbers / np.where(values.str.endswith("%").to_numpy(bool), 100, 1)

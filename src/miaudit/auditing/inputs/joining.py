@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from miaudit.arrays import Array
+from miaudit.auditing.inputs.categories import joined_column
 from miaudit.auditing.inputs.records import Records
-from miaudit.auditing.inputs.spelling import respelled
 from miaudit.auditing.inputs.table import matched
 from miaudit.auditing.subjects.base import Expectation, Inputs
+from miaudit.data.spelling import as_text
 from miaudit.errors import AuditError
 
 
@@ -21,8 +23,18 @@ def join(sources: dict[str, Records], expects: Expectation) -> Records:
     else:
         joined = _arrays({name: np.asarray(each) for name, each in inputs.items()})
     about = pd.concat([each.about.assign(source=name) for name, each in sources.items()])
-    labels = np.concatenate([each.labels.astype(object) for each in sources.values()])
-    return Records(joined, labels, about.reset_index(drop=True))
+    about = about.reset_index(drop=True)
+    if "group" in about:
+        groups = [each.about["group"] for each in sources.values()]
+        about["group"] = joined_column(groups, Expectation())
+    labels = np.concatenate([_as_texts(each.labels) for each in sources.values()])
+    return Records(joined, labels, about)
+
+
+def _as_texts(labels: Array) -> Array:
+    """Text holds the labels of all sources exactly, which no one type of number does."""
+    codes, values = pd.factorize(labels.astype(object) if labels.dtype.kind in "SU" else labels)
+    return np.array([*map(as_text, values), ""], object)[codes]
 
 
 def _arrays(arrays: dict[str, Any]) -> Any:
@@ -41,34 +53,5 @@ def _frames(frames: dict[str, Any], expects: Expectation) -> pd.DataFrame:
     columns = {}
     for i, name in enumerate(names):
         parts = [frame[own[source][i]].rename(name) for source, frame in frames.items()]
-        columns[name] = _column(parts, expects)
+        columns[name] = joined_column(parts, expects)
     return pd.DataFrame(columns, copy=False)
-
-
-def _column(parts: list[pd.Series], expects: Expectation) -> pd.Series:
-    name, first = parts[0].name, parts[0]
-    texts = [part for part in parts if part.dtype.kind == "O" and part.notna().any()]
-    if not texts:
-        joined = pd.concat(parts, ignore_index=True).infer_objects()
-        is_coded = expects.wants_category_type and name in expects.categories
-        return joined.astype("category") if is_coded else joined
-    has_words = pd.api.types.infer_dtype(texts[0].dropna().astype(object)) == "string"
-    if has_words and expects.numbers_only:
-        raise AuditError(
-            f"The model takes numbers only, and the column '{name}' holds text such as "
-            f"'{texts[0].dropna().iloc[0]}'. Give the records as the model was trained on them, "
-            "or leave the column out with --drop."
-        )
-    if has_words:
-        parts = [
-            respelled(part if part.dtype.kind == "O" else _as_text(part), expects, first)
-            for part in parts
-        ]
-    joined = pd.concat(parts, ignore_index=True)
-    is_category = isinstance(first.dtype, pd.CategoricalDtype) or expects.wants_category_type
-    return joined.astype("category") if is_category else joined
-
-
-def _as_text(numbers: pd.Series) -> pd.Series:
-    """One file may happen to hold only those of a column's categories that look like numbers."""
-    return numbers.map(lambda number: f"{number:.15g}", na_action="ignore").astype(object)

@@ -1,4 +1,4 @@
-"""Labels as people write them: 1, 1.0, "1" and True are one class, as are "Ill" and " ill."."""
+"""The distinct labels of an audit's records."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,62 +7,59 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from miaudit.arrays import Ints
+from miaudit.arrays import Array, Ints
 from miaudit.auditing.inputs.records import Records
-from miaudit.auditing.inputs.spelling import loosely
-from miaudit.data.cells import MISSING
 from miaudit.data.dataset import MAX_CLASSES
+from miaudit.data.labels import are_numbers, class_names
+from miaudit.data.spelling import as_text, loosely, match
 from miaudit.errors import AuditError
-
-Key = tuple[float, str]
-
-
-def label_key(value: Any) -> Key:
-    """The same for every spelling of a class. Numbers sort before words."""
-    text = loosely(value.decode() if isinstance(value, bytes) else str(value))
-    try:
-        return float(np.float32({"true": "1", "false": "0"}.get(text, text).replace(",", "."))), ""
-    except ValueError:
-        return np.inf, text
 
 
 @dataclass(frozen=True)
 class Labels:
     codes: Ints
-    keys: Sequence[Key]
+    keys: Sequence[str]
+    """Each label's exact text, sorted as scikit-learn's LabelEncoder would sort the labels."""
     names: Sequence[str]
-    """As the data first spell them. They are sorted as scikit-learn's LabelEncoder would."""
+    """Each label as the report shows it."""
 
     @classmethod
-    def of(cls, records: Records) -> "Labels":
-        codes, values = pd.factorize(records.labels, use_na_sentinel=False)
-        is_gap = [
-            pd.isna(v) or loosely(str(v)) in MISSING - {"none"} for v in values[: 4 * MAX_CLASSES]
-        ]
-        if len(values) > 4 * MAX_CLASSES:
-            raise _not_classes(len(values))
-        if (absent := np.array(is_gap)[codes]).any():
+    def of(cls, records: Records, classes: Array | None = None) -> "Labels":
+        """`records` are joined, so their labels are text. `classes` are the model's, if known."""
+        codes, texts = pd.factorize(records.labels)
+        if len(texts) > 4 * MAX_CLASSES:
+            raise _not_classes(len(texts))
+        if (absent := np.array([not text.strip() for text in texts])[codes]).any():
             first = records.about[absent].iloc[0]
             raise AuditError(
                 f"Record {first['row'] + 1} of the {first['source']} has no label ({absent.sum()} "
                 "in all). Remove such rows, and any totals or notes under the table."
             )
-        names: dict[Key, str] = {}
-        for value in values:
-            names.setdefault(label_key(value), _written(value))
-        has_fractions = any(number % 1 for number, word in names if not word)
+        labels, seen = records.labels.copy(), list[str]()
+        for rows in records.about.groupby("source", sort=False).indices.values():
+            own, values = pd.factorize(labels[rows])
+            spelt = _respelled(list(values), [] if classes is None else list(classes), seen)
+            labels[rows], seen = np.array(spelt, object)[own], list(dict.fromkeys([*seen, *spelt]))
+        is_numeric = are_numbers(seen) and len(set(map(loosely, seen))) == len(seen)
+        keys = sorted(seen, key=loosely if is_numeric else str)
+        has_fractions = is_numeric and any(each != int(each) for each in map(loosely, keys))
         most = min(MAX_CLASSES, len(codes) // (10 if has_fractions else 2))
-        if not 2 <= len(names) <= max(2, most):
-            raise _not_classes(len(names))
-        keys = sorted(names, key=lambda key: (key[0], names[key]))
-        place = {key: i for i, key in enumerate(keys)}
-        renumbered = np.array([place[label_key(value)] for value in values])
-        return cls(renumbered[codes], keys, [names[key] for key in keys])
+        if not 2 <= len(keys) <= max(2, most):
+            raise _not_classes(len(keys))
+        return cls(pd.Index(keys, object).get_indexer(labels), keys, class_names(keys))
 
 
-def _written(value: Any) -> str:
-    is_whole = isinstance(value, float | np.floating) and value % 1 == 0
-    return str(int(value) if is_whole else value).strip()
+def _respelled(labels: list[str], classes: list[Any], earlier: list[str]) -> list[str]:
+    """One source's labels as the model spells them, or else as the earlier sources do."""
+    own = match(labels, classes)
+    # Labels "01" and "1" may be what a model with the classes 0 and 1 was trained on.
+    if len(labels) == len(classes) > len(set(own)) and not isinstance(classes[0], str):
+        own[:] = -1
+    spelt = [as_text(classes[i]) if i >= 0 else each for each, i in zip(labels, own, strict=True)]
+    places = match(spelt, earlier)
+    # Labels that one source tells apart are never merged by another source's spelling.
+    is_clear = (own < 0) & (places >= 0) & ~pd.Index(places).duplicated(keep=False)
+    return [earlier[places[i]] if is_clear[i] else label for i, label in enumerate(spelt)]
 
 
 def _not_classes(count: int) -> AuditError:

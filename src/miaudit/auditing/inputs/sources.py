@@ -133,6 +133,8 @@ def _array(values: Any) -> Array:
     if hasattr(values, "toarray"):  # sparse
         check_size("The sparse inputs", 8 * values.shape[0] * values.shape[1])
         return values.toarray()
+    if isinstance(values, list | tuple) and {str, float} <= set(map(type, values)):
+        return np.array(values, object)  # NumPy would turn a NaN among words into "nan"
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 

@@ -1,0 +1,87 @@
+"""Matching labels and categories with known ones: exactly first, and then loosely."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from miaudit.arrays import Ints
+
+UNKNOWN, AMBIGUOUS = -1, -2
+ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ Tt]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:[Zz]|[+-]\d\d:\d\d)?)?"
+# A comma before exactly three digits may mark thousands, so it is not taken as decimal.
+NUMBER = re.compile(r"[+-]?(\d+(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)(e[+-]?\d{1,3})?", re.IGNORECASE)
+
+
+def as_text(value: Any) -> str:
+    """A value as a CSV file spells it, with every digit. A missing value is the empty text."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return f"{int(value)}.0"
+    return str(pd.Timestamp(value) if isinstance(value, np.datetime64) else value)
+
+
+def _meaning(text: str) -> Any:
+    """The exact number or the date that a text stands for, or else the text."""
+    number = {"true": "1", "false": "0"}.get(text.lower(), text)
+    if NUMBER.fullmatch(number):
+        return Decimal(number.replace(",", "."))
+    if re.fullmatch(ISO_DATE, text):
+        with suppress(ValueError):
+            return pd.Timestamp(text)
+    return text
+
+
+# Each loosening removes one difference that saving or typing a value can make.
+LOOSENINGS: tuple[Callable[[str], Any], ...] = (
+    lambda text: " ".join(unicodedata.normalize("NFKC", text).split()),
+    lambda text: text.strip("'") or text,
+    str.casefold,
+    lambda text: text.removesuffix(".") or text,  # as in UCI Adult's test file
+    _meaning,
+)
+
+
+def loosely(text: str, loosenings: Sequence[Callable[[str], Any]] = LOOSENINGS) -> Any:
+    """A key that the spellings of one value share: "Ill" and " ill.", or 1, 1.0 and True."""
+    for loosen in loosenings:
+        text = loosen(text)
+    return text
+
+
+def match(values: Iterable[Any], known: Iterable[Any]) -> Ints:
+    """The place of each value among the known ones, or UNKNOWN, or AMBIGUOUS.
+
+    A kind of difference that tells two known values apart is never ignored.
+    """
+    texts, known = [as_text(value) for value in values], list(known)
+    exact = {as_text(value): i for i, value in enumerate(known)}
+    if (present := set(texts)) <= exact.keys():
+        return np.array([exact[text] for text in texts], int)
+    safe: list[Callable[[str], Any]] = []
+    for loosen in LOOSENINGS:
+        if len({loosely(name, [*safe, loosen]) for name in exact}) == len(exact):
+            safe.append(loosen)
+    alike: dict[Any, list[str]] = {}
+    for name in exact:
+        alike.setdefault(loosely(name), []).append(name)
+
+    def place(text: str) -> int:
+        names = alike.get(loosely(text), [])
+        same = [name for name in names if loosely(name, safe) == loosely(text, safe)]
+        if len(names) == 1 and names[0] in present:
+            # Beside the known code "250.1", the code "250.10" is another one.
+            is_code = isinstance(known[exact[names[0]]], str) and NUMBER.fullmatch(names[0])
+            if not same or (is_code and text.strip().removesuffix(".") != names[0]):
+                return UNKNOWN
+        return exact[same[0]] if same else AMBIGUOUS if names else UNKNOWN
+
+    return np.array([exact[text] if text in exact else place(text) for text in texts], int)
