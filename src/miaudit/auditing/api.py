@@ -3,24 +3,28 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ValidationError
-from threadpoolctl import threadpool_limits
 
+from miaudit.attacks.registry import attack_class
 from miaudit.auditing import from_model, from_scores
 from miaudit.auditing.attacking import choose_headline, run_attacks
 from miaudit.auditing.case import Case, file_hashes
-from miaudit.auditing.findings import metrics_of, run_blind, summarise
+from miaudit.auditing.metrics import metrics_of
 from miaudit.auditing.outputs import Audit, private_folder, write_outputs
+from miaudit.auditing.references import resumable_store
 from miaudit.auditing.staging import needs_of
 from miaudit.auditing.subjects.opening import open_target, users_function
 from miaudit.auditing.subjects.users_recipe import users_trainer
+from miaudit.auditing.summary import subgroups_of, summarise
+from miaudit.auditing.threads import thread_limit
 from miaudit.config.audit import AuditSettings
 from miaudit.config.base import describe
 from miaudit.errors import AuditError
+from miaudit.evaluation.worst_case import references_to_pool
 from miaudit.store.entries import Store
 
 File = str | os.PathLike[str]
@@ -46,6 +50,7 @@ def audit(
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     train: str | Callable[..., Any] | None = None,
+    train_version: str | None = None,
     network: Any = None,
     outputs: str | None = None,
     trust_pickle: bool | None = None,
@@ -87,21 +92,20 @@ def audit(
         raise AuditError("Give one of --model, --endpoint and --scores.")
     sources = {"members": members, "nonmembers": nonmembers, "population": population}
     sources = {name: source for name, source in sources.items() if source is not None}
-    with _progress_lines(not quiet):
-        if scores is not None:
-            if sources or train:
-                raise AuditError("--scores takes no records or training function: only tables.")
-            paths = (
-                [reference_scores]
-                if isinstance(reference_scores, str | os.PathLike)
-                else reference_scores
-            )
-            case = from_scores.gather(Path(scores), [Path(each) for each in paths or ()], settings)
-        elif reference_scores:
-            raise AuditError("--reference-scores goes with --scores.")
+    if scores is not None and (sources or train):
+        raise AuditError("--scores takes no records or training function: only tables.")
+    if scores is None and reference_scores:
+        raise AuditError("--reference-scores goes with --scores.")
+    folder = Path(out)
+    with _progress_lines(not quiet), resumable_store(folder / "private/unfinished") as resumable:
+        if scores is None:
+            stores = Store(folder / "private/store"), resumable
+            case = _from_model(model, network, train, sources, settings, folder, stores)
         else:
-            case = _from_model(model, network, train, sources, settings, Path(out))
-        return _conclude(case, settings, Path(out))
+            is_one = isinstance(reference_scores, str | os.PathLike)
+            paths: Any = [reference_scores] if is_one else reference_scores or ()
+            case = from_scores.gather(Path(scores), list(map(Path, paths)), settings)
+        return _conclude(case, settings, folder)
 
 
 def _from_model(
@@ -111,11 +115,11 @@ def _from_model(
     sources: dict[str, Any],
     settings: AuditSettings,
     out: Path,
+    stores: tuple[Store, Store],
 ) -> Case:
     if not sources.keys() >= {"members", "nonmembers"}:
         raise AuditError("Give --members, the training records, and --nonmembers, held-out ones.")
-    store = Store(out / "private" / "store")
-    target = open_target(model, network, settings, store)
+    target = open_target(model, network, settings, stores[0])
     if train is None:
         trainer = target.trainer()
     else:
@@ -123,22 +127,27 @@ def _from_model(
         as_tensors = isinstance(members, tuple | list) and hasattr(members[0], "detach")
         trainer = users_trainer(users_function(train, "--train"), target, as_tensors)
     private_folder(out)
-    case = from_model.gather(target, trainer, sources, settings, store)
+    with thread_limit(settings.cores) if settings.cores else nullcontext():
+        case = from_model.gather(target, trainer, sources, settings, stores)
     case.hashes.update(file_hashes({"model": model}))
     return case
 
 
 def _conclude(case: Case, settings: AuditSettings, out: Path) -> Audit:
     private_folder(out)
-    optional = not settings.attacks
-    # The products are small, and NumPy's, SciPy's and torch's threads would wait on each other.
-    with threadpool_limits(1):
-        blind = run_blind(case)
+    subgroups = subgroups_of(case)
+    # By the declared share of non-members, so that no attack depends on the membership.
+    smallest = min((len(each.rows) for each in subgroups), default=case.evidence.count)
+    held_out = references_to_pool(smallest * (1 - case.evidence.share))
+    learns = any(attack_class(name).trains_a_network for name in case.attacks)
+    # The products are small, and on a busy machine their threads would wait on each other.
+    with thread_limit(1, "scipy.linalg", "sklearn.ensemble", *["torch"] * learns):
+        optional = not settings.attacks
         outcomes = run_attacks(
-            case.evidence, case.attacks, optional, settings.seed, settings.device
+            case.evidence, case.attacks, optional, held_out, settings.seed, settings.device
         )
-    metrics = metrics_of(case, outcomes, choose_headline(outcomes), settings.seed)
-    summary = summarise(case, outcomes, metrics, blind, settings)
+        metrics = metrics_of(case, outcomes, choose_headline(outcomes), settings.seed)
+        summary = summarise(case, outcomes, metrics, subgroups, settings)
     return write_outputs(out, summary, metrics, case.truth, outcomes)
 
 

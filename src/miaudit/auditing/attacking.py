@@ -14,6 +14,7 @@ from miaudit.attacks.stage import check_scores
 from miaudit.auditing.evidence import Evidence
 from miaudit.auditing.staging import InapplicableError, Stage, Stager, needs_of
 from miaudit.evaluation.roc import Roc
+from miaudit.evaluation.worst_case import Scored, pooled_roc
 from miaudit.seeds import derive_seed
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,12 @@ UNREHEARSED_SETTINGS = {"rmia": {"a": 0.3}}
 @dataclass(frozen=True)
 class Outcome:
     scores: Floats
-    rehearsed: Roc | None
+    shadow: Scored | None
+    """A reference that the attack's scorer did not train on, attacked like the target."""
+    references: list[Scored]
+    """Online references attacked in that way, with a score for each candidate or NaN."""
+    threshold: Roc | float | None
+    """The attack's own, or the shadow's curve to choose one from."""
     models: int
     online: bool
     queries: int
@@ -46,10 +52,13 @@ def default_attacks(labels_only: bool, from_tables: bool, offline: bool) -> tupl
 
 
 def run_attacks(
-    evidence: Evidence, names: Sequence[str], optional: bool, seed: int, device: str
+    evidence: Evidence, names: Sequence[str], optional: bool, held_out: int, seed: int, device: str
 ) -> dict[str, Outcome]:
-    """With `optional`, those that the evidence does not allow are left out."""
-    stager, stages = Stager(evidence), {}
+    """With `optional`, attacks that the references do not allow are left out.
+
+    Up to `held_out` references are attacked too, to show what the recipe leaks.
+    """
+    stager, stages = Stager(evidence, held_out), {}
     for name in dict.fromkeys(names):
         try:
             stages[name] = stager.stage(name)
@@ -64,12 +73,12 @@ def run_attacks(
 def choose_headline(outcomes: dict[str, Outcome]) -> str:
     """The attack that names most members of a reference, over several low FPRs."""
     names = sorted(outcomes, key=lambda name: (*PREFERENCE, name).index(name))
-    if outcomes[names[0]].rehearsed is None:
+    if outcomes[names[0]].shadow is None:
         return names[0]
 
     def merit(name: str) -> float:
-        roc = outcomes[name].rehearsed
-        return -1 if roc is None else sum(map(roc.tpr_at, JUDGED_FPRS))
+        shadow = outcomes[name].shadow
+        return -1 if shadow is None else sum(map(pooled_roc([shadow]).tpr_at, JUDGED_FPRS))
 
     return max(names, key=merit)
 
@@ -83,10 +92,20 @@ def _run(name: str, stage: Stage, evidence: Evidence, seed: int, device: str) ->
         assert isinstance(attack, Attack)
         # An attack that learns nothing does not look at its lesson.
         score = attack.fit(Rehearsal(stage.lesson or stage.target, seed, device))  # type: ignore[assignment]
-    scores, rehearsed = score(stage.target), None
+    scores = score(stage.target)
     check_scores(name, stage.target, scores)
-    if stage.rehearsal:
-        rehearsed = Roc.of(np.asarray(stage.rehearsal.model.member), score(stage.rehearsal))
-    views = evidence.target["logits"].values.shape[1] if needs_of(name).access != "labels" else 1
+    references = []
+    for trial, rows in stage.held_out:
+        references.append(Scored(np.zeros(len(rows), bool), np.full(len(rows), np.nan)))
+        references[-1].member[rows], references[-1].scores[rows] = trial.model.member, score(trial)
+    shadow = references[0].of() if references else None
+    if stage.rehearsal and not shadow:
+        shadow = Scored(np.asarray(stage.rehearsal.model.member), score(stage.rehearsal))
+    threshold: Roc | float | None = Roc.of(shadow.member, shadow.scores) if shadow else None
+    needs = needs_of(name)
+    if isinstance(attack, UnrehearsedAttack) and not needs.random_inputs:
+        threshold = attack.threshold(stage.target)
+    views = evidence.target["logits"].values.shape[1] if needs.access != "labels" else 1
     queries = evidence.queries.get(name, views * evidence.count)
-    return Outcome(scores, rehearsed, stage.models + (name == "lomime"), stage.online, queries)
+    models = stage.models + (name == "lomime")
+    return Outcome(scores, shadow, references, threshold, models, stage.online, queries)

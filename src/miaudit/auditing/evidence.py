@@ -45,5 +45,9 @@ def rows_of(table: ScoreTable, rows: Ints | slice) -> ScoreTable:
     )
 
 
+def is_right(table: ScoreTable) -> Mask:
+    return table.values[:, 0].argmax(axis=1) == table.labels
+
+
 def trained_on(references: list[Answers]) -> Mask:
     return np.array([each["logits"].member for each in references], bool)

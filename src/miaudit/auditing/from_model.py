@@ -46,7 +46,7 @@ def gather(
     trainer: Trainer | None,
     sources: Mapping[str, Any],
     settings: AuditSettings,
-    store: Store,
+    stores: tuple[Store, Store],
 ) -> Case:
     candidates, truth, labels = _read(sources, target, settings)
     attacked = min(candidates.count, settings.query_budget or candidates.count)
@@ -79,7 +79,7 @@ def gather(
     online: list[Answers] = []
     offline: list[Answers] = []
     if lineup.sizes:
-        references = References(store, probing, settings)
+        references = References(*stores, probing, settings, fingerprint)
         if trainer is None:
             shape = len(lineup.first), len(classes.values)
             options = stand_ins(Features(candidates.inputs), *shape, settings.device)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from miaudit.arrays import Mask
 from miaudit.auditing.attacking import default_attacks
 from miaudit.auditing.case import Case, file_hashes
 from miaudit.auditing.evidence import Answers, Evidence
@@ -22,7 +23,8 @@ from miaudit.seeds import generator
 from miaudit.signals.table import ScoreTable
 
 UNCOVERED = "no reference on one side"
-MOST_UNCOVERED = 0.15
+LEAST_COVERED_ONLINE = 0.85  # the share of candidates with both an IN and an OUT reference
+LEAST_COVERED_OFFLINE = 0.4  # the share with an OUT reference
 
 
 def gather(scores: Path, reference_scores: Sequence[Path], settings: AuditSettings) -> Case:
@@ -32,7 +34,10 @@ def gather(scores: Path, reference_scores: Sequence[Path], settings: AuditSettin
     check_size("The score tables", target.logits.nbytes * (1 + len(reference_scores)))
     order = generator("candidates", settings.seed).permutation(len(target.records))
     online, offline = _read_references(target, reference_scores)
-    covered = _covered(online, target.records)[order]
+    covered = _covered(online, target.records, bool(offline))
+    if covered is None:
+        online, covered = [], np.ones(len(order), bool)
+    covered = covered[order]
     about = pd.DataFrame({"source": "scores", "row": order, "id": target.records[order]})
     if target.records.dtype.kind in "iu":
         about["row"] = about["id"]
@@ -101,18 +106,13 @@ def _read_references(
     return online, offline
 
 
-def _covered(online: list[ScoreFile], records: pd.Index) -> np.ndarray:
-    """The candidates that some reference trained on and some did not."""
-    inside = np.array([each.member[each.records.get_indexer(records)] for each in online])
-    if not online:
-        return np.ones(len(records), bool)
-    covered = inside.sum(axis=0) % len(online) > 0
-    if (~covered).mean() > MOST_UNCOVERED:
-        raise AuditError(
-            f"For {(~covered).mean():.0%} of the candidates, all or none of the {len(online)} "
-            "online references trained on them. Give more, best in complementary pairs."
-        )
-    return covered
+def _covered(online: list[ScoreFile], records: pd.Index, has_offline: bool) -> Mask | None:
+    """The candidates that the online references can calibrate, or None if they are of no use."""
+    inside = sum(each.member[each.records.get_indexer(records)].astype(int) for each in online)
+    has_out = np.asarray(inside < len(online))
+    if (both := has_out & (inside > 0)).mean() >= LEAST_COVERED_ONLINE:
+        return both
+    return has_out if has_out.mean() >= LEAST_COVERED_OFFLINE and not has_offline else None
 
 
 def _answers(file: ScoreFile, records: pd.Index, blind: bool = False) -> Answers:

@@ -54,6 +54,7 @@ def private_folder(out: Path) -> Path:
     """Closed to other users, and to git."""
     folder = out / "private"
     folder.mkdir(0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)  # it may have existed
     write_text(folder / ".gitignore", "*\n")
     return folder
 

@@ -47,9 +47,10 @@ class Probing:
 
     def _changed(self, inputs: Inputs, view: int) -> Inputs:
         """Some of each record's values give way to another record's, so all stay valid."""
-        rng = generator("view", self.seed, view)
-        donors = take(self.candidates.inputs, rng.integers(self.attacked, size=len(inputs)))
-        swap = rng.random(inputs.shape, np.float32) < SHARES_CHANGED[view % len(SHARES_CHANGED)]
+        # A stream each, so that a candidate's draws do not depend on how many records follow it.
+        whose, which = (generator("view", self.seed, view, part) for part in ("donor", "values"))
+        donors = take(self.candidates.inputs, whose.integers(self.attacked, size=len(inputs)))
+        swap = which.random(inputs.shape, np.float32) < SHARES_CHANGED[view % len(SHARES_CHANGED)]
         if isinstance(inputs, pd.DataFrame):
             return inputs.mask(swap, pd.DataFrame(donors).set_axis(inputs.index))
         return np.where(swap, donors, inputs)

@@ -1,9 +1,12 @@
 """Training references side by side, and keeping their answers in the store."""
 
 import logging
+import re
+import shutil
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 from miaudit.arrays import Floats, Ints
 from miaudit.auditing.evidence import Answers
 from miaudit.auditing.probing import Probing
-from miaudit.auditing.recipe_key import RecipeKeys
+from miaudit.auditing.recipe_key import recipe_key
 from miaudit.auditing.subjects.base import Subject, Trainer, take
 from miaudit.config.audit import AuditSettings
 from miaudit.errors import AuditError
@@ -28,13 +31,42 @@ from miaudit.store.keys import make_key
 log = logging.getLogger(__name__)
 
 COPIED_BYTES = 2**31  # of training sets, held at once
+ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+
+
+@dataclass(frozen=True)
+class _Job:
+    trainer: Trainer
+    rows: Ints
+    store: Store
+    keys: dict[str, str]
+    """Of its score tables, by kind."""
+
+
+@contextmanager
+def resumable_store(folder: Path) -> Iterator[Store]:
+    """A store that outlives the block only if that is interrupted.
+
+    After an error in the input the user will change something, perhaps the training function.
+    """
+    try:
+        yield Store(folder)
+    except AuditError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 class References:
-    def __init__(self, store: Store, probing: Probing, settings: AuditSettings) -> None:
-        self._store, self._probing, self._settings = store, probing, settings
+    """Predictions go into `kept` if their recipe has a key, and otherwise into `resumable`."""
+
+    def __init__(
+        self, kept: Store, resumable: Store, probing: Probing, settings: AuditSettings, target: str
+    ) -> None:
+        """`target` is a fingerprint of the model under audit."""
+        self._kept, self._resumable, self._target = kept, resumable, target
+        self._probing, self._settings = probing, settings
         self._made: set[str] = set()
-        self._recipe_key = RecipeKeys()
 
     def closest(self, trainers: list[Trainer], rows: Ints, target: Floats) -> Trainer:
         """The one whose model on `rows` is sure of about as many candidates as the target is."""
@@ -56,43 +88,38 @@ class References:
         return self._make([(trainer, rows) for rows in sets], asked, search)
 
     def _make(self, orders: list[tuple[Trainer, Ints]], asked: Ints, search: bool) -> list[Answers]:
-        trainers = dict.fromkeys(trainer for trainer, _ in orders)
-        recipes = {trainer: self._recipe(trainer) for trainer in trainers}
-        keys = [
-            self._keys(recipes[trainer], rows, asked, search and i == 0)
-            for i, (trainer, rows) in enumerate(orders)
-        ]
-        lacking = [i for i, own in enumerate(keys) if not all(map(self._has, own.values()))]
-        if reused := sum(own["logits"] not in self._made for own in keys) - len(lacking):
-            log.info("Reusing %d references", reused)
+        recipes = {trainer: self._recipe(trainer) for trainer in dict(orders)}
+        jobs = []
+        for i, (trainer, rows) in enumerate(orders):
+            store, recipe = recipes[trainer]
+            jobs.append(
+                _Job(trainer, rows, store, self._keys(recipe, rows, asked, search and not i))
+            )
+        lacking = [job for job in jobs if not self._is_done(job)]
+        if reused := sum(job.keys["logits"] not in self._made for job in jobs) - len(lacking):
+            resumed = " of an interrupted audit. Add --fresh if the training code has changed"
+            log.info("Reusing %d references%s", reused, resumed * (store is self._resumable))
         if lacking:
-            names = ", ".join(trainer.name for trainer in trainers)
+            names = ", ".join(trainer.name for trainer in recipes)
             log.info("Training %d references: %s", len(lacking), names)
-            self._train_all([(*orders[i], keys[i]) for i in lacking], asked)
-            for trainer in trainers:
-                self._remember(trainer, recipes[trainer])
-        return [{kind: self._load(key) for kind, key in own.items()} for own in keys]
+            self._train_all(lacking, asked)
+        return [{kind: _load(job.store, key) for kind, key in job.keys.items()} for job in jobs]
 
-    def _load(self, key: str) -> ScoreTable:
-        table = load_table(self._store, key)
-        return replace(table, values=table.values.copy())  # Arrow's own cannot be written to
+    def _is_done(self, job: _Job) -> bool:
+        for key in set(job.keys.values()) - self._made if self._settings.fresh else ():
+            job.store.discard("scores", key)
+        return all(job.store.is_intact("scores", key) for key in job.keys.values())
 
-    def _has(self, key: str) -> bool:
-        if self._settings.fresh and key not in self._made:
-            self._store.discard("scores", key)
-        return self._store.is_intact("scores", key)
-
-    def _recipe(self, trainer: Trainer) -> str:
-        key = self._recipe_key(trainer.identity())
-        return (
-            self._store.facts("models", key)["same_as"] if self._store.has("models", key) else key
-        )
-
-    def _remember(self, trainer: Trainer, recipe: str) -> None:
-        """A function that keeps a tally of its own calls is the same recipe afterwards."""
-        if (key := self._recipe_key(trainer.identity())) != recipe:
-            with self._store.create("models", key) as entry:
-                entry.facts["same_as"] = recipe
+    def _recipe(self, trainer: Trainer) -> tuple[Store, str]:
+        """Where the trainer's references are stored, and under which key."""
+        recipe = trainer.identity()
+        if key := recipe_key(recipe):
+            return self._kept, key
+        # A function has a name, and an estimator prints its settings.
+        name = getattr(recipe, "__qualname__", None) or ADDRESS.sub("", repr(recipe))
+        if version := self._settings.train_version:
+            return self._kept, make_key(name, version)
+        return self._resumable, make_key(name, self._target)
 
     def _keys(self, recipe: str, rows: Ints, asked: Ints, search: bool) -> dict[str, str]:
         probing = self._probing
@@ -105,37 +132,37 @@ class References:
         searches = probing.searches if search else {}
         return {"logits": key} | {name: make_key(key, how) for name, how in searches.items()}
 
-    def _train_all(self, orders: list[tuple[Trainer, Ints, dict[str, str]]], asked: Ints) -> None:
-        progress = Progress("Training references", len(orders), every=2)
-        if not all(trainer.in_threads for trainer, *_ in orders):
-            for order in orders:
-                self._train(*order, asked)
+    def _train_all(self, jobs: list[_Job], asked: Ints) -> None:
+        progress = Progress("Training references", len(jobs), every=2)
+        cores = min(self._settings.cores or cpu_count(), cpu_count())
+        if not all(job.trainer.in_threads for job in jobs):
+            for job in jobs:
+                self._train(job, asked)
                 progress.advance()
             return
-        cores = min(self._settings.cores or cpu_count(), cpu_count())
-        copied = 8 * len(orders[0][1]) * int(np.prod(self._probing.candidates.inputs.shape[1:]))
-        workers = max(1, min(cores, len(orders), COPIED_BYTES // copied))
+        copied = 8 * len(jobs[0].rows) * int(np.prod(self._probing.candidates.inputs.shape[1:]))
+        workers = max(1, min(cores, len(jobs), COPIED_BYTES // copied))
         pools = ThreadpoolController()
 
-        def train(order: tuple[Trainer, Ints, dict[str, str]]) -> None:
+        def train(job: _Job) -> None:
             pools.limit(limits=cores // workers, user_api="openmp")  # each thread has its own
-            self._train(*order, asked)
+            self._train(job, asked)
 
         # Threads: the libraries release the lock, and a process would take seconds to start.
         parallel = Parallel(workers, require="sharedmem", return_as="generator_unordered")
         with pools.limit(limits=cores // workers), warnings.catch_warnings(action="ignore"):
-            for _ in parallel(map(delayed(train), orders)):
+            for _ in parallel(map(delayed(train), jobs)):
                 progress.advance()
 
-    def _train(self, trainer: Trainer, rows: Ints, keys: dict[str, str], asked: Ints) -> None:
+    def _train(self, job: _Job, asked: Ints) -> None:
         probing = self._probing
-        model = self._fit(trainer, rows)
+        model = self._fit(job.trainer, job.rows)
         table = ScoreTable(
-            asked, probing.labels[asked], np.isin(asked, rows), probing.logits(model, asked)
+            asked, probing.labels[asked], np.isin(asked, job.rows), probing.logits(model, asked)
         )
-        for kind, key in keys.items():
+        for kind, key in job.keys.items():
             own = table if kind == "logits" else searched(model, probing, kind, table)[0]
-            with self._store.create("scores", key) as entry:
+            with job.store.create("scores", key) as entry:
                 write_table(entry.folder / FILE, own)
             self._made.add(key)
 
@@ -153,6 +180,11 @@ class References:
             raise AuditError(
                 f"Training a reference ({trainer.name}) failed: {type(error).__name__}: {error}"
             ) from error
+
+
+def _load(store: Store, key: str) -> ScoreTable:
+    table = load_table(store, key)
+    return replace(table, values=table.values.copy())  # Arrow's own cannot be written to
 
 
 @cache

@@ -1,7 +1,8 @@
 """Which attacks the evidence allows, and the trials that each gets from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import compress
 
 import numpy as np
 
@@ -32,6 +33,8 @@ class Stage:
     """What it is judged on: one of the attacker's own models."""
     models: int
     online: bool
+    held_out: Sequence[tuple[Trial, Mask]] = ()
+    """Online references that are attacked like the target, each with the candidates it covers."""
 
 
 def needs_of(name: str) -> Needs:
@@ -46,8 +49,8 @@ def needs_of(name: str) -> Needs:
 
 
 class Stager:
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
+    def __init__(self, evidence: Evidence, most_held_out: int) -> None:
+        self._evidence, self._most_held_out = evidence, max(1, most_held_out)
         self._outputs: dict[tuple[int, str, bytes | int], Outputs] = {}
 
     def stage(self, name: str) -> Stage:
@@ -79,6 +82,11 @@ class Stager:
         if not references:
             return Stage(target, None, None, 0, False)
         inside = trained_on(references)
+        if needs.online and not inside.any(axis=0).all():
+            raise InapplicableError(
+                f"{name} needs references that did and did not train on each record. Give more, "
+                "best in complementary pairs."
+            )
         size = block_size(inside) or len(references)
         has_blocks = len(references) >= 2 * size
         if needs.every_record and not has_blocks:
@@ -86,18 +94,21 @@ class Stager:
                 f"{name} needs at least 4 references, in complementary pairs or blocks of folds."
             )
         # A reference's own block would give its members away.
-        others = slice(size if has_blocks else 1, None)
-        rows: Any = np.ones(inside.shape[1], bool)
-        if used:
-            rows = ~inside[others].all(axis=0) & (inside[others].any(axis=0) | (not needs.online))
-        rehearsal = None
-        if _can_rehearse(inside[0, rows]) and (name not in SEARCHES or name in references[0]):
-            chosen = everyone if rows.all() else np.flatnonzero(rows)
-            rehearsal = self._trial(name, references[0], used[others], chosen)
+        blocks = np.arange(len(references)) // (size if has_blocks else 1)
+        held_out = []
+        for index, reference in enumerate(references[: self._most_held_out]):
+            others, rows = blocks != blocks[index], np.ones(inside.shape[1], bool)
+            if used:
+                rows = ~inside[others].all(0) & (inside[others].any(0) | (not needs.online))
+            if _can_rehearse(inside[index, rows]) and (name not in SEARCHES or name in reference):
+                chosen = everyone if rows.all() else np.flatnonzero(rows)
+                trial = self._trial(name, reference, list(compress(used, others)), chosen)
+                held_out.append((trial, rows))
+        rehearsal = held_out[0][0] if held_out else None
         lesson = (
             self._trial(name, references[0], used, everyone) if needs.every_record else rehearsal
         )
-        return Stage(target, lesson, rehearsal, len(used), bool(used))
+        return Stage(target, lesson, rehearsal, len(used), bool(used), held_out)
 
     def _offline(self, name: str, needs: Needs) -> Stage:
         references, count = self._evidence.offline, self._evidence.count

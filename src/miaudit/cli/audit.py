@@ -6,18 +6,19 @@ import sys
 from pathlib import Path
 from typing import Any
 
-ABOVE_THE_GATE, CONFOUNDED = 3, 4
+EXIT_STATUS = {"passed": 0, "failed": 3, "undecided": 4}
 
 EXAMPLE = """example:
   miaudit audit --model m.skops --members train.csv --nonmembers test.csv --label income
 
-exit status: 0, or 2 for bad input. With --fail-above, 3 above it and 4 if confounded."""
+exit status: 0, or 2 for bad input. With --fail-above, 3 above it and 4 if undecided."""
 
 # By section, each option's placeholder and help. Its value is checked by `AuditSettings`.
 OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     "the model": {
         "model": ("FILE", ".skops, .onnx, .safetensors, or XGBoost's or LightGBM's own file"),
         "train": ("MODULE:FUNCTION", "makes a reference from (inputs, labels)"),
+        "train-version": ("NAME", "reuse the references of that function under this name"),
         "network": ("MODULE:FUNCTION", "returns the torch module that the weights belong to"),
         "outputs": ("KIND", "what the model's outputs are, where they leave it open"),
         "trust-pickle": (None, "load a pickle, which runs whatever code it holds"),
@@ -56,7 +57,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "attacks": ("A,B", "(default: those that apply and are quick)"),
         "references": ("N", "models to train (default: 6 to 16)"),
         "base-rate": ("SHARE", "of members, for the precision (default: 0.1)"),
-        "fail-above": ("TPR", "fail if more than this share is named at 1%% false alarms"),
+        "fail-above": ("TPR", "pass only if the TPR at 1%% FPR is shown to be under this"),
         "seed": ("N", "(default: 0)"),
         "cores": ("N", "(default: all)"),
         "device": ("NAME", "auto, cpu or cuda, for miaudit's own networks"),
@@ -93,6 +94,5 @@ def _audit(options: dict[str, Any]) -> int:
     result = audit(**options)
     print(result)
     gc.freeze()  # and so would leaving
-    if result.passed:
-        return 0
-    return CONFOUNDED if result.verdict == "confounded" else ABOVE_THE_GATE
+    gate = result.summary["gate"]
+    return EXIT_STATUS[gate["outcome"]] if gate else 0

@@ -38,6 +38,7 @@ class AuditSettings(Settings):
     trust_pickle: bool = False
     endpoint: str | None = None
     model_version: str | None = Field(None, min_length=1)
+    train_version: str | None = Field(None, min_length=1)
     query_budget: PositiveInt | None = None
     rate: PositiveFloat = 10.0
     batch_size: PositiveInt = 256

@@ -1,66 +1,103 @@
-"""An audit's verdict, and the controls that can withhold it."""
+"""Tests of whether the target behaves as a model of its recipe, trained on its members, would.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+Each gives a p-value, which is 1 for a difference that is too small to matter. Arrays about the
+references have the shape (references, records).
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 from scipy.special import ndtr
 
-from miaudit.arrays import Floats, Mask
-from miaudit.evaluation.blind import Blind
-from miaudit.evaluation.significance import leak_p_value
+from miaudit.arrays import Floats, Ints, Mask, auc
+from miaudit.evaluation.significance import excess_p_value
+from miaudit.evaluation.worst_case import FPR, Scored, pooled_roc
 
-LEAK_LEVEL = 0.01
-CONTROL_LEVELS = {"blind": 0.004, "swapped": 0.002, "accuracy": 0.002, "other_attack": 0.002}
 TOLERATED_ACCURACY_GAP = 0.05
+TOLERATED_PROBABILITY_GAP = 0.01
+TOLERATED_AUC_GAP = 0.02
+TOLERATED_SHARE_OF_LEAK = 0.25  # of the references' AUC above one half
+TOLERATED_TPR_GAP = 0.04
+FEWEST_TO_COMPARE = 10
+BETTER_THAN_CHANCE_Z = 2.0
+REFIT_DISTANCE = 0.25  # as a share of the nearest reference's
 
 
-@dataclass(frozen=True)
-class Judgement:
-    verdict: Literal["leak", "no_leak_found", "confounded"]
-    cause: str | None
-    """The control that made it `confounded`."""
-    p_value: float
-    controls: dict[str, float]
-    """The p-value of each."""
-
-
-def judge(
-    member: Mask, scores: Mapping[str, Floats], headline: str, blind: Blind, accuracy: float | None
-) -> Judgement:
-    """`accuracy` is the p-value of `accuracy_test`, if there are references."""
-    p_value = leak_p_value(member, scores[headline])
-    others = [leak_p_value(member, own) for name, own in scores.items() if name != headline]
-    controls = {
-        "blind": blind.p_value,
-        "swapped": leak_p_value(~member, scores[headline]),
-        "accuracy": accuracy,
-        "other_attack": min(1, len(others) * min(others)) if others else None,
-    }
-    run = {name: own for name, own in controls.items() if own is not None}
-    failed = [name for name, own in run.items() if own <= CONTROL_LEVELS[name]]
-    # Poor references weaken an attack. They cannot fake a leak, so a leak stands despite them.
-    if p_value <= LEAK_LEVEL and "blind" not in failed:
-        return Judgement("leak", None, p_value, run)
-    if failed:
-        return Judgement("confounded", failed[0], p_value, run)
-    return Judgement("no_leak_found", None, p_value, run)
-
-
-def accuracy_test(
-    target_right: Mask, references_right: Mask, held_out: Mask
-) -> tuple[float, float]:
-    """The references' accuracy on the target's non-members, and a p-value for being far from it.
-
-    The last two are (references, records), and each record is held out of some reference.
-    """
-    by_record = references_right.mean(axis=0, where=held_out)
+def accuracy_test(target_right: Mask, references_right: Mask, used: Mask) -> tuple[float, float]:
+    """The references' accuracy where `used`, and a p-value for the target's being far from it."""
+    by_record = references_right.mean(axis=0, where=used)
     gaps = target_right - by_record
-    if abs(gaps.mean()) <= TOLERATED_ACCURACY_GAP:
-        return float(by_record.mean()), 1.0
-    # Models of one recipe differ too, by more than the records' sampling if training is unstable.
-    leads = (references_right - target_right.astype(float)) * held_out
-    by_model = leads.sum(axis=1) / held_out.sum(axis=1).clip(min=1)
-    error = np.sqrt(max(gaps.var() / len(gaps), by_model.var() * (1 + 2 / len(by_model)), 1e-12))
-    return float(by_record.mean()), float(2 * ndtr(-abs(gaps.mean()) / error))
+    leads = (references_right - target_right.astype(float)) * used
+    by_model = leads.sum(axis=1) / used.sum(axis=1).clip(min=1)
+    error = gaps.std() / np.sqrt(len(gaps))
+    p_value = _p_value(abs(gaps.mean()), TOLERATED_ACCURACY_GAP, error, by_model)
+    return float(by_record.mean()), min(1, 2 * p_value)
+
+
+def is_no_better_than_chance(predicted: Ints, labels: Ints) -> bool:
+    """Whether predictions that vary have nothing to do with the labels."""
+    classes = 1 + max(predicted.max(), labels.max())
+    said, true = (np.bincount(each, minlength=classes) / len(each) for each in (predicted, labels))
+    if (1 - said.max()) * len(labels) < FEWEST_TO_COMPARE:
+        return False
+    chance = said @ true
+    # The variance of the accuracy when the predictions are shuffled.
+    variance = (chance + chance**2 - said * true @ (said + true)) / len(labels)
+    return bool((predicted == labels).mean() <= chance + BETTER_THAN_CHANCE_Z * np.sqrt(variance))
+
+
+def agreement_test(target: Floats, member: Mask, references: Floats, inside: Mask) -> float | None:
+    """Whether the target is over twice as far from the references as they are from each other.
+
+    The values are the true class's probabilities. Two models are compared on the records that
+    neither trained on.
+    """
+
+    def distances(pairs: list[tuple[Floats, Floats, Mask]]) -> Floats:
+        usable = (pair for pair in pairs if pair[2].sum() >= FEWEST_TO_COMPARE)
+        return np.array([np.abs(one - other)[rows].mean() for one, other, rows in usable])
+
+    models = list(zip(references, ~inside, strict=True))
+    among = distances([(a, b, x & y) for (a, x), (b, y) in combinations(models, 2)])
+    to_target = distances([(target, each, out & ~member) for each, out in models])
+    if not (len(among) and len(to_target)):
+        return None
+    usual = among.mean()
+    return _p_value(to_target.mean() - usual, usual + TOLERATED_PROBABILITY_GAP, 0, among)
+
+
+def is_the_references_mean(target: Floats, references: Floats) -> bool:
+    """Whether the target is far nearer to the references' mean than any of them is.
+
+    A smooth model that trained on all the candidates is, however little its recipe leaks.
+    """
+    centre = references.mean(axis=0)
+    nearest = np.abs(references - centre).mean(axis=1).min()
+    return bool(np.abs(target - centre).mean() < REFIT_DISTANCE * nearest)
+
+
+def expected_leak_test(target: Scored, references: Sequence[Scored]) -> float:
+    """Whether one attack finds far less in the target than in the references, by AUC or by TPR."""
+    areas = np.array([auc(each.member, each.scores) for each in references])
+    error = np.sqrt(_auc_variance(target) + _auc_variance(references[0]) / len(references))
+    tolerated = max(TOLERATED_AUC_GAP, TOLERATED_SHARE_OF_LEAK * (areas.mean() - 0.5))
+    by_auc = _p_value(areas.mean() - auc(target.member, target.scores), tolerated, error, areas)
+    found, expected = pooled_roc([target]), pooled_roc(references)
+    # The top of the target's interval, since few non-members set its threshold.
+    is_far = expected.tpr_at(FPR) > max(TOLERATED_TPR_GAP, 2 * found.tpr_at(2 * FPR))
+    return min(by_auc, excess_p_value(expected, found, FPR) if is_far else 1)
+
+
+def _auc_variance(model: Scored) -> float:
+    """At chance, where it is largest."""
+    members, others = model.member.sum(), (~model.member).sum()
+    return float((members + others + 1) / (12 * members * others))
+
+
+def _p_value(gap: float, tolerated: float, sampling_error: float, by_model: Floats) -> float:
+    """Models of one recipe differ too, by more than the sampling error if training is unstable."""
+    if gap <= tolerated:
+        return 1.0
+    spread = by_model.std() * np.sqrt(1 + 2 / len(by_model))
+    return float(ndtr(-gap / max(sampling_error, spread, 1e-6)))

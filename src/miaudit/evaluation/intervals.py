@@ -48,6 +48,8 @@ def _mixture_quantile(weights: Floats, a: Ints, b: Ints, level: float) -> float:
     low, high = 0.0, 1.0
     for _ in range(30):
         middle = (low + high) / 2
-        below = np.where(a == 0, 1, np.where(b == 0, 0, betainc(a.clip(1), b.clip(1), middle)))
+        below = np.where(
+            a == 0, 1, np.where(b == 0, 0, betainc(a.clip(1e-9), b.clip(1e-9), middle))
+        )
         low, high = (middle, high) if weights @ below < level else (low, middle)
     return round((low + high) / 2, 8)

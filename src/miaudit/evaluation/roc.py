@@ -29,6 +29,21 @@ class Roc:
         )
         return cls(np.r_[distinct[::-1], -np.inf], true, false)
 
+    def with_ties_split(self) -> "Roc":
+        """The curve of an attacker who orders tied records at random: a point a false positive.
+
+        Its true positives are expectations, so they depend on no seed, and need not be whole.
+        """
+        false = np.arange(self.nonmembers)
+        start = self.point_within(false)
+        tied_true, tied_false = (
+            counts[start + 1] - counts[start]
+            for counts in (self.true_positives, self.false_positives)
+        )
+        ahead = tied_true * (false + 1 - self.false_positives[start]) / (tied_false + 1)
+        true = np.r_[self.true_positives[start] + ahead, self.members]
+        return Roc(np.r_[self.thresholds[start], -np.inf], true, np.r_[false, self.nonmembers])
+
     @property
     def members(self) -> int:
         return int(self.true_positives[-1])

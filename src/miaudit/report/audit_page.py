@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from miaudit.attacks.registry import attack_class
-from miaudit.evaluation.exposure import SMALLEST_GROUP
 from miaudit.evaluation.roc import Roc
-from miaudit.report.audit_words import CONTROLS, assumptions, conclusion, next_steps, percent
+from miaudit.evaluation.subgroups import SMALLEST_GROUP
+from miaudit.evaluation.verdict import MOST_LOW_TPR, MOST_MODERATE_TPR
+from miaudit.report.audit_words import CONTROLS, assumptions, conclusion, next_steps, percent, tone
 from miaudit.report.templates import render
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, each with dashes for print.
@@ -20,6 +21,7 @@ LINES = [
     ("#56b4e9", "4 2"),
     ("#666666", "1 4"),
 ]
+MOST_ROWS = 40  # of a table of classes or groups
 SIDE = 300  # of the plot, in the drawing's units
 
 
@@ -34,6 +36,9 @@ def audit_page(summary: dict[str, Any], metrics: pd.DataFrame, curves: dict[str,
         summary=summary,
         title=title,
         paragraphs=paragraphs,
+        tone=tone(summary),
+        risk_bounds=(MOST_LOW_TPR, MOST_MODERATE_TPR),
+        most_rows=MOST_ROWS,
         attacks=metrics.to_dict("records"),
         titles={name: attack_class(name).title for name in curves},
         lines=[(name, *look, _points(curves[name], decades)) for name, look in looks.items()],

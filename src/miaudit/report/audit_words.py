@@ -1,31 +1,53 @@
 """An audit's summary, in plain words."""
 
+from textwrap import shorten
 from typing import Any
 
 Summary = dict[str, Any]
 
 SIZE_MISMATCH = 0.05
+NOTICEABLY_WORSE = 0.0005  # a smaller difference of two TPRs is lost in rounding
 CONTROLS = {
     "blind": "Without the model, members cannot be told from non-members",
     "swapped": "The non-members do not look like the training set",
-    "accuracy": "The references are about as accurate as the model",
-    "other_attack": "No other attack finds what the headline misses",
+    "fit": "The model fits its members as a model that trained on them would",
+    "accuracy": "On other records, the references are about as accurate as the model",
+    "expected_leak": "The model leaks about as much as the references do",
+    "agreement": "The model predicts about as the references do",
+    "refit": "The model does not look as if it trained on both files",
 }
+CHECK = (
+    "Check that --members holds the whole training set, that the model never trained on "
+    "--nonmembers, that --label names the column that it predicts, and that the records are "
+    "scaled and encoded as in training. If it trained in a way that the references do not know, "
+    "such as with sample weights, give --train."
+)
 STEPS = {
     "match": "Hold non-members out at random from the same data as the members, prepare both "
     "alike, and audit again. If an id column is what differs, name it with --id.",
     "swap": "Exchange --members and --nonmembers.",
-    "check": "Check that the records are prepared as in training, and that --members holds the "
-    "whole training set.",
-    "recipe": "Give the model's own training function, with --train.",
-    "references": "Add reference models.",
+    "check": CHECK,
     "records": "Read private/most_exposed.csv, and ask whether those records belong in training.",
     "regularise": "Make the model memorise less: shallower trees, larger leaves, fewer epochs, "
     "more regularisation. Then audit again.",
     "labels": "Return only the predicted class. That lessens the leak, but does not end it.",
     "privacy": "Train with differential privacy. It is the only defense with a guarantee.",
     "nonmembers": "Hold out more non-members: 0.1% false alarms needs several thousand.",
-    "more": "Audit with more references, such as 32.",
+    "more": "Audit with more references, such as --references 32.",
+}
+MISSING = {
+    "recipe": "The references came from a substitute recipe, not the model's own. That "
+    "understates the risk. Give the model's training function, with --train.",
+    "references": "There are too few reference models to show what leak to expect. That "
+    "understates the risk, often by far. Ask for --references 4 or more or, with score tables, "
+    "give --reference-scores of models that trained on some of the records in their tables.",
+    "attacks": "None of the strongest attacks ran. That understates the risk, often by far. Leave "
+    "out --attacks, or add lira_online or rotation_online to it.",
+}
+LEAK_TITLES = {
+    "low": "Leak: low risk. The model reveals little about who was in its training set",
+    "moderate": "Leak: moderate risk. The model reveals some of its training records",
+    "high": "Leak: high risk. The model reveals who was in its training set",
 }
 
 
@@ -33,23 +55,67 @@ def percent(share: float | None) -> str:
     return "–" if share is None else f"{100 * share:.1f}%"
 
 
+def tone(summary: Summary) -> str:
+    """What the page's colour follows: the risk, unless a low one is in doubt."""
+    undecided = summary["gate"] and summary["gate"]["outcome"] == "undecided"
+    in_doubt = summary["risk"] == "low" and (summary["missing"] or undecided)
+    return "unknown" if in_doubt else summary["risk"] or "unknown"
+
+
 def conclusion(summary: Summary) -> tuple[str, list[str]]:
     """A title, and its paragraphs."""
     title, paragraphs = {"leak": _leak, "no_leak_found": _no_leak, "confounded": _confounded}[
         summary["verdict"]
     ](summary)
-    if summary["references"]["stand_in"]:
-        paragraphs.append(
-            "The references came from a stand-in recipe, not the model's own. That understates "
-            "the risk."
-        )
-    if not summary["references"]["count"]:
-        paragraphs.append("No reference models were used. That understates the risk, often by far.")
-    if gate := summary["gate"]:
-        limit = f"at most {percent(gate['fail_above'])} of members named at 1% false alarms"
-        result = "passed" if gate["passed"] else "failed"
-        paragraphs.append(f"The release gate {result}: it asks for a sound audit, with {limit}.")
-    return title, paragraphs
+    if summary["missing"] and summary["risk"] == "low":
+        found = "a small leak" if summary["verdict"] == "leak" else "no leak"
+        title = f"Incomplete audit: it found {found}, and may have missed a large one"
+    paragraphs += [MISSING[name] for name in summary["missing"]]
+    return title, paragraphs + ([_gate(summary)] if summary["gate"] else [])
+
+
+def _gate(summary: Summary) -> str:
+    gate, ceiling = summary["gate"], summary["ceiling"]
+    limit = f"the limit of {100 * gate['fail_above']:g}%"
+    if gate["outcome"] == "failed":
+        return f"The release gate failed: {percent(summary['worst']['tpr'])} is over {limit}."
+    reach = f"The 95% interval for {_whose(ceiling)} reaches {percent(ceiling['high'])}"
+    if gate["outcome"] == "passed":
+        return f"The release gate passed. {reach}, which is the highest, and is under {limit}."
+    reasons = gate["reasons"]
+    sentences = ["The release gate is undecided, so the model does not pass."]
+    if set(reasons) - {"interval", "recipe_leaks"}:
+        return f"{sentences[0]} A pass needs a complete audit in which every control holds."
+    if "interval" in reasons:
+        more = ", or with --references 32" * bool(ceiling["references"])
+        sentences.append(f"{reach}, over {limit}. It narrows with more --nonmembers{more}.")
+    if "recipe_leaks" in reasons:
+        expected = percent(summary["references"]["expected"]["tpr"])
+        sentences.append(f"Other models of its recipe give away {expected}, over {limit}.")
+    return " ".join(sentences)
+
+
+def _whose(finding: dict[str, Any]) -> str:
+    if finding["kind"] == "all":
+        return "all members"
+    if finding["name"] is None:
+        return f"a small {finding['kind']}, which is not named"
+    return f"the {finding['kind']} '{shorten(finding['name'], 60, placeholder='...')}'"
+
+
+def _worse_than_the_whole(summary: Summary) -> list[str]:
+    worst = summary["worst"]
+    if worst["tpr"] < summary["tpr_at_fpr_0.01"] + NOTICEABLY_WORSE:
+        return []
+    if worst["kind"] != "all":
+        lead = f"The risk is highest in {_whose(worst)}: an attacker could name"
+    elif worst["attack"] != summary["attack"]:
+        lead = f"The attack {worst['attack']} does best: it could name"
+    else:
+        lead = "Many scores tie. Choosing among them at random, an attacker could name"
+    interval = f"95% interval {percent(worst['low'])} to {percent(worst['high'])}"
+    whose = "the" if worst["kind"] == "all" else "its"
+    return [f"{lead} {percent(worst['tpr'])} of {whose} members at 1% false alarms ({interval})."]
 
 
 def _named(summary: Summary, fpr: float) -> str:
@@ -60,7 +126,7 @@ def _named(summary: Summary, fpr: float) -> str:
 
 def _leak(summary: Summary) -> tuple[str, list[str]]:
     paragraphs = [
-        f"Of {summary['members']:,} training records, an attacker could name "
+        f"Of all {summary['members']:,} training records, an attacker could name "
         f"{_named(summary, 0.01)} while wrongly naming 1% of other records. Guessing would name 1%."
     ]
     if summary["too_few_nonmembers_0.01"]:
@@ -77,7 +143,9 @@ def _leak(summary: Summary) -> tuple[str, list[str]]:
             f"If {100 * summary['base_rate']:g}% of the records that the attacker tries are in the "
             f"training set, then {percent(precision)} of those named at 1% false alarms really are."
         )
-    return "Leak: this model reveals who was in its training set", paragraphs
+    if failed := [name for name, own in summary["controls"].items() if not own["passed"]]:
+        paragraphs.append(f"The real leak may be larger. {_cause(summary, failed[0])}")
+    return LEAK_TITLES[summary["risk"]], [*_worse_than_the_whole(summary), *paragraphs]
 
 
 def _no_leak(summary: Summary) -> tuple[str, list[str]]:
@@ -92,30 +160,65 @@ def _no_leak(summary: Summary) -> tuple[str, list[str]]:
 
 
 def _confounded(summary: Summary) -> tuple[str, list[str]]:
-    references = summary["references"]
-    if summary["cause"] == "blind":
-        where = f" They differ most in: {', '.join(summary['differing'])}." * bool(
-            summary["differing"]
-        )
-        cause = (
-            "A classifier that never sees the model tells the members from the non-members, with "
-            f"an AUC of {summary['blind_auc']:.3f}, where chance is 0.5.{where} The attack's AUC "
-            f"of {summary['auc']:.3f} mixes that difference with any leak."
-        )
-    else:
-        cause = {
-            "swapped": "The non-members look more like the model's training records than the "
-            "members do. The two files are probably swapped.",
-            "accuracy": "The attack found nothing, but its references are unlike the model. On "
-            f"held-out records their accuracy is {percent(references['test_accuracy'])}, and the "
-            f"model's is {percent(summary['test_accuracy'])}.",
-            "other_attack": "The attack that did best on the references found nothing, yet another "
-            "attack does find a leak. The references are unlike the model.",
-        }[summary["cause"]]
-    return "Confounded: this audit cannot say whether the model leaks", [
-        cause,
-        "The figures below neither show a leak nor rule one out.",
+    return "Confounded: this audit cannot say how much the model leaks", [
+        _cause(summary, summary["cause"]),
+        STEPS[_remedy(summary["cause"])],
+        "The figures of this audit neither measure a leak nor rule one out.",
     ]
+
+
+def _remedy(control: str) -> str:
+    return {"blind": "match", "swapped": "swap"}.get(control, "check")
+
+
+def _cause(summary: Summary, control: str) -> str:
+    """What the failed `control` found."""
+    references = summary["references"]
+    match control:
+        case "blind":
+            where = f" They differ most in: {', '.join(summary['differing'])}."
+            return (
+                "A classifier that never sees the model tells the members from the non-members, "
+                f"with an AUC of {summary['blind_auc']:.3f}, where chance is 0.5."
+                f"{where * bool(summary['differing'])} The attack's AUC of {summary['auc']:.3f} "
+                "mixes that difference with any leak."
+            )
+        case "swapped":
+            return (
+                "The non-members look more like the model's training records than the members "
+                "do. The two files are probably swapped."
+            )
+        case "fit":
+            own = f"The model is right on {percent(summary['train_accuracy'])} of its members"
+            if references["stand_in"] or references["train_accuracy"] is None:
+                return f"{own}, which is no better than chance."
+            return (
+                f"{own}, and the references on {percent(references['train_accuracy'])} of theirs."
+            )
+        case "accuracy":
+            return (
+                "The references are unlike the model. On held-out records their accuracy is "
+                f"{percent(references['test_accuracy'])}, and the model's is "
+                f"{percent(summary['test_accuracy'])}."
+            )
+        case "expected_leak":
+            expected, worst = references["expected"], summary["worst"]
+            where = f" In {_whose(worst)} they give away {percent(worst['tpr'])} of their members."
+            return (
+                "The model leaks far less than models of its recipe do, so it probably did not "
+                "train on these members alone, as they were given. The attack's AUC is "
+                f"{expected['auc']:.3f} on the references, and {expected['target_auc']:.3f} on "
+                f"the model.{where * bool(worst['references'])}"
+            )
+        case "agreement":
+            return (
+                "The model's predictions differ from the references' far more than those differ "
+                "from each other, so it did not train on these records as they did."
+            )
+    return (
+        "The model predicts almost exactly as the references do on average. It was probably "
+        "trained on both files, so that the non-members are members too."
+    )
 
 
 def assumptions(summary: Summary) -> list[str]:
@@ -145,19 +248,16 @@ def assumptions(summary: Summary) -> list[str]:
 
 
 def next_steps(summary: Summary) -> list[str]:
-    references, verdict, cause = summary["references"], summary["verdict"], summary["cause"]
-    leaks = verdict == "leak"
+    verdict, count = summary["verdict"], summary["references"]["count"]
+    remedies = {_remedy(name) for name, own in summary["controls"].items() if not own["passed"]}
+    leaks = summary["risk"] in ("moderate", "high")
     applying = {
-        "match": cause == "blind",
-        "swap": cause == "swapped",
-        "check": cause in ("accuracy", "other_attack"),
-        "recipe": references["stand_in"],
-        "references": not references["count"],
-        "records": leaks,
+        **{name: name in remedies for name in ("match", "swap", "check")},
+        "records": verdict == "leak",
         "regularise": leaks,
         "labels": leaks and not summary["labels_only"],
         "privacy": verdict != "confounded",
         "nonmembers": summary["nonmembers"] < 3_000,
-        "more": verdict == "no_leak_found" and 0 < references["count"] < 32,
+        "more": summary["risk"] == "low" and 0 < count < 32,
     }
     return [STEPS[name] for name, applies in applying.items() if applies]

@@ -41,6 +41,10 @@ class RotationOnline(Rotation):
         classify = self.learn(turns, rehearsal)
 
         def score(attacked: Trial) -> Floats:
+            if attacked.model in trial.references:  # the panel has all that it needs
+                others = np.array([each in attacked.references for each in trial.references])
+                place = 1 + trial.references.index(attacked.model)
+                return classify(_describe(panel, place, trained_on, others))
             own = panel if attacked is trial else self.panel(attacked)
             usable = np.ones(len(attacked.references), bool)
             return classify(_describe(own, 0, attacked.trained_on, usable))

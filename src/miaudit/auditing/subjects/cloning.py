@@ -1,5 +1,6 @@
 """From a fitted estimator to a recipe that trains others like it, and keeps none of its fit."""
 
+from numbers import Integral
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
@@ -37,10 +38,17 @@ def recipe_of(part: Any) -> Any:
 
 
 def seeded(recipe: BaseEstimator, seed: int) -> BaseEstimator:
-    """With one thread, since references train side by side."""
-    own = {"random_state": seed % 2**31, "n_jobs": 1}
-    names = {name: name.rpartition("__")[2] for name in recipe.get_params()}
-    return clone(recipe).set_params(**{n: own[end] for n, end in names.items() if end in own})
+    """A clone with one thread, since references train side by side, and no seed left open.
+
+    A fixed `random_state` stays: it may decide a projection or a feature map that the target has.
+    """
+    changes = {}
+    for name, value in recipe.get_params().items():
+        if name.rpartition("__")[2] == "n_jobs":
+            changes[name] = 1
+        elif name.rpartition("__")[2] == "random_state" and not isinstance(value, Integral):
+            changes[name] = seed % 2**31
+    return clone(recipe).set_params(**changes)
 
 
 def _adjustments(fitted: Any, settings: dict[str, Any]) -> dict[str, Any]:
