@@ -18,6 +18,9 @@ from miaudit.errors import AuditError, unknown
 
 SEARCHES = ("boundary", "lomime")
 FEWEST_TO_REHEARSE = 10
+# Rotation's scorer trains on every reference but the first. With fewer candidates it memorises
+# their members, and attacking them would overstate what the recipe leaks.
+TOO_MANY_TO_MEMORISE = 5_000
 
 
 class InapplicableError(AuditError):
@@ -95,8 +98,9 @@ class Stager:
             )
         # A reference's own block would give its members away.
         blocks = np.arange(len(references)) // (size if has_blocks else 1)
+        is_memorised = needs.every_record and self._evidence.count < TOO_MANY_TO_MEMORISE
         held_out = []
-        for index, reference in enumerate(references[: self._most_held_out]):
+        for index, reference in enumerate(references[: 1 if is_memorised else self._most_held_out]):
             others, rows = blocks != blocks[index], np.ones(inside.shape[1], bool)
             if used:
                 rows = ~inside[others].all(0) & (inside[others].any(0) | (not needs.online))
