@@ -124,6 +124,19 @@ def test_an_empty_batch_is_a_step_of_pure_noise():
     assert next(learner.pupils[0].network.parameters()).grad.std() == pytest.approx(6 / 4, rel=0.01)
 
 
+def test_the_noise_follows_the_epoch_and_no_global_generator():
+    def noise(epoch, global_seed):
+        learner = learner_of(PHOTOS, np.arange(8), privacy={"noise_multiplier": 1}, batch_size=4)
+        learner.epochs_done = epoch
+        learner.begin_epoch()
+        torch.manual_seed(global_seed)  # as a resumed job finds a GPU's
+        learner.backward(torch.zeros((0, 4), dtype=torch.long))
+        return next(learner.pupils[0].network.parameters()).grad
+
+    assert torch.equal(noise(0, 0), noise(0, 1))
+    assert not torch.equal(noise(0, 0), noise(1, 0))
+
+
 def test_a_target_epsilon_is_spent_and_reported(tmp_path):
     plan = plan_of(tmp_path, tiny(recipe={"privacy": {"epsilon": 8, "clip": 1}, "min_accuracy": 0}))
     row = run(plan).iloc[0]

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def load(store: Store, spec: DataSpec, data_dir: Path) -> None:
     if store.has("data", spec.key):
         return
-    dataset = _read(spec, data_dir)
+    dataset = read_local(spec) if spec.local_files else _read_published(spec.name, data_dir)
     for path, planned in spec.local_files.items():
         if checksum(path) != planned:
             raise AuditError(f"{path} changed during the run. Run again.")
@@ -46,13 +46,18 @@ def split(store: Store, spec: SplitSpec) -> None:
         )
 
 
-def _read(spec: DataSpec, data_dir: Path) -> Dataset:
+def read_local(spec: DataSpec) -> Dataset:
+    """A data set whose files need no download."""
     paths = list(spec.local_files)
     read = resolve_name(reader_of(spec.name, spec.file, paths))
     if isinstance(spec.file, TableFile):
         return read(spec.file)
     if isinstance(spec.file, ImageFiles):
         return read(paths, spec.file.label, spec.file.image)
-    published = CATALOG[spec.name]
-    folder = data_dir / (published.folder or spec.name)
-    return read(paths or [fetch(download, folder) for download in published.downloads])
+    return read(paths)
+
+
+def _read_published(name: str, data_dir: Path) -> Dataset:
+    published = CATALOG[name]
+    folder = data_dir / (published.folder or name)
+    return resolve_name(published.reader)([fetch(each, folder) for each in published.downloads])

@@ -20,6 +20,7 @@ from miaudit.config.recipe import Privacy
 from miaudit.errors import AuditError
 from miaudit.models.feed import make_picks
 from miaudit.models.learner import Course, Learner, Pupil
+from miaudit.seeds import derive_seed
 
 # Opacus's own orders start at 1.1 and end at 63, which is loose for very large and small budgets.
 ORDERS = [1.01, 1.02, 1.05, *RDPAccountant.DEFAULT_ALPHAS, 128, 256, 512, 1024]
@@ -49,7 +50,14 @@ class PrivateLearner(Learner):
             noise_multiplier=self.noise_multiplier,
             max_grad_norm=privacy.clip,
             expected_batch_size=len(pupil.rows) / self._steps,
+            generator=torch.Generator(self.device),
         )
+
+    def begin_epoch(self) -> list[Tensor]:
+        # Seeded by the epoch, so that a resumed job does not draw the first epochs' noise again.
+        seed = derive_seed("noise", self.pupils[0].seed, self.epochs_done)
+        self._noiser.generator.manual_seed(seed)
+        return super().begin_epoch()
 
     def facts(self) -> dict[str, float | str]:
         spent = {"noise_multiplier": self.noise_multiplier, "epsilon": self._epsilon()}

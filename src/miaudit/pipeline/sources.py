@@ -8,7 +8,9 @@ from miaudit.data.catalog import CATALOG, PARQUET_IMAGES, reader_of
 from miaudit.errors import AuditError, require_extra
 from miaudit.pipeline.digests import reader_code
 from miaudit.pipeline.schema import Config
+from miaudit.pipeline.upgrades import released_key
 from miaudit.specs import DataSpec
+from miaudit.store.entries import Store
 from miaudit.store.files import checksum
 from miaudit.store.keys import make_key
 
@@ -24,7 +26,9 @@ def plan_data(config: Config, name: str) -> DataSpec:
     contents = list(local.values()) or [each.checksum for each in CATALOG[name].downloads]
     reader = reader_of(name, file, paths)
     key = make_key("data", contents, settings, reader, reader_code(reader))
-    return DataSpec(key=key, name=name, file=file, local_files=local)
+    spec = DataSpec(key=key, name=name, file=file, local_files=local)
+    earlier = released_key(Store(config.store_dir), spec, reader, settings)
+    return spec.model_copy(update={"key": earlier or key})
 
 
 def recipe_contents(recipe: Recipe) -> dict[str, object]:
