@@ -25,12 +25,8 @@ endif
 	touch $@
 
 run: install
-	$(BIN)/snakemake all --cores $(CORES) --quiet rules host $(if $(CONFIG),--configfile $(CONFIG)) $(ARGS)
-	@echo
-	@cat results/summary.txt
-	@echo
-	@echo "Table:  $$PWD/results/tables/table2.csv"
-	@echo "Report: $$PWD/results/report.html"
+	MIAUDIT_SUMMARY=1 $(BIN)/snakemake all --cores $(CORES) --quiet rules host \
+		$(if $(CONFIG),--configfile $(CONFIG)) $(ARGS)
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile

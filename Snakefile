@@ -11,6 +11,7 @@ include: "workflow/rules/models.smk"
 include: "workflow/rules/extraction.smk"
 include: "workflow/rules/attacks.smk"
 include: "workflow/rules/reports.smk"
+include: "workflow/rules/copies.smk"
 
 
 rule all:

@@ -1,6 +1,7 @@
 """Small studies, and ways to run them."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -79,6 +80,18 @@ def snakemake(folder, overlay, *arguments, succeeds=True, cores=2, **environment
         output = run.stdout.read()
     assert (run.returncode == 0) == succeeds, output
     return output
+
+
+def rules_run(output):
+    return set(re.findall(r"^(?:local)?rule (\w+):", output, re.MULTILINE)) - {"all"}
+
+
+def snapshot(folder, pattern="**/*"):
+    return {path: path.stat().st_mtime_ns for path in folder.glob(pattern)}
+
+
+def models(folder):
+    return snapshot(folder, "results/store/models/*/weights*")
 
 
 def wait_for(what, seconds=180):

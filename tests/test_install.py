@@ -37,7 +37,8 @@ def study_runs(folder, *miaudit):
     config = folder / "my studies/config.yaml"
     config.write_text(yaml.safe_dump(tiny(attacks=["loss"])))
     assert "Kept your" in call(folder, *miaudit, "init", "my studies")
-    call(config.parent, *miaudit, "run", "results/metrics.csv", "--cores", "2")
+    call(config.parent, *miaudit, "run")
+    assert (config.parent / "results/report.html").exists()
     assert (
         (config.parent / "results/metrics.csv").read_text().splitlines()[1].startswith("s,digits")
     )
@@ -45,6 +46,20 @@ def study_runs(folder, *miaudit):
 
 def test_init_and_run(tmp_path):
     study_runs(tmp_path, sys.executable, "-m", "miaudit")
+
+
+def test_a_folder_from_an_earlier_init_plans_every_output(tmp_path):
+    """These are the files of 0.2.0, which an upgrade leaves as they are."""
+    (tmp_path / "Snakefile").write_text(
+        "from miaudit.cli.project import workflow_folder\n"
+        'include: str(workflow_folder() / "Snakefile")\n'
+    )
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(tiny()))
+    (tmp_path / "profiles/default").mkdir(parents=True)
+    (tmp_path / "profiles/default/config.yaml").write_text(
+        "{cores: all, ignore-incomplete: true, rerun-triggers: [mtime, params, input], nolock: true}"
+    )
+    assert "output: results/report.html" in call(tmp_path, sys.executable, "-m", "snakemake", "-n")
 
 
 def test_run_takes_another_folders_config_or_the_installed_one(tmp_path):

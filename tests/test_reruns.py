@@ -25,7 +25,8 @@ BASE = tiny(
         "lomime": {"budgets": [60], "extraction": {"auxiliary": 30, "training": {"epochs": 1}}},
     },
 )
-SHOWN = {"metrics": 1, "table": 1}
+TABLE = {"write_table": 1, "table": 1}
+SHOWN = TABLE | {"write_metrics": 1, "metrics": 1}
 ATTACKED = SHOWN | {"evaluate": 1, "attack": 1}
 # LoMime has tables of its own, so its results share no job with the others'.
 TRAINED = SHOWN | {"train": 2, "extract": 1, "score": 4, "attack": 3, "evaluate": 2}
@@ -66,10 +67,10 @@ CHANGES = {
         ATTACKED | {"extract": 1, "score": 1},
     ),
     "an FPR": ({"fprs": [0.05]}, SHOWN | {"evaluate": 2}),
-    "a table's layout": ({"tables": {"table2": {"layout": "studies"}}}, {"table": 1}),
+    "a table's layout": ({"tables": {"table2": {"layout": "studies"}}}, TABLE),
     "an attack's code": (code("attacks/rapid.py", "CHANGED = 1"), ATTACKED),
     "the training code": (code("models/optimizers.py", "CHANGED = 1"), TRAINED),
-    "the tables' code": (code("report/tables.py", "CHANGED = 1"), {"table": 1}),
+    "the tables' code": (code("report/tables.py", "CHANGED = 1"), TABLE),
     "a comment": (code("models/learner.py", "# a comment"), {}),
     "reinstalling": (reinstall, {}),
     "deleting .snakemake": (lambda folder: shutil.rmtree(folder / ".snakemake"), {}),

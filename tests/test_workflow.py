@@ -1,26 +1,14 @@
 """The workflow through Snakemake itself."""
 
-import re
 import shutil
 
 import pandas as pd
 import pytest
-from helpers import overlay_file, plan_of, snakemake, tiny
+from helpers import models, overlay_file, plan_of, rules_run, snakemake, tiny
 
 from miaudit.pipeline.direct import run
 
 METRICS = "results/metrics.csv"
-
-
-def rules_run(output):
-    return set(re.findall(r"^(?:local)?rule (\w+):", output, re.MULTILINE)) - {"all"}
-
-
-def models(folder):
-    return {
-        path.parent.name: path.stat().st_mtime_ns
-        for path in folder.glob("results/store/models/*/weights*")
-    }
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +49,7 @@ def test_the_same_seed_gives_the_same_table_in_a_direct_run(first_run, tmp_path)
 def test_adding_an_attack_trains_nothing_and_going_back_restores_the_table(folder):
     before = (folder / METRICS).read_text()
     output = snakemake(folder, tiny(attacks=["loss", "watson", "lira_offline"]), METRICS)
-    assert rules_run(output) == {"attack", "evaluate", "metrics"}
+    assert rules_run(output) == {"attack", "evaluate", "write_metrics", "metrics"}
     shutil.rmtree(folder / ".snakemake")
     assert rules_run(snakemake(folder, tiny(), METRICS)) == {"metrics"}
     assert (folder / METRICS).read_text() == before

@@ -7,9 +7,6 @@ retries: 2
 latency-wait: 30
 # As in the default profile, which says why.
 scheduler: greedy
-ignore-incomplete: true
-rerun-triggers: [mtime, params, input]
-nolock: true
 
 default-resources:
   cpus_per_task: 1
@@ -29,10 +26,10 @@ cores: 2
 groups:
   split: split
   evaluate: evaluate
-  metrics: report
-  table: report
-  figure: report
-  report: report
+  write_metrics: report
+  write_table: report
+  write_figure: report
+  write_report: report
 group-components:
   split: 16
   evaluate: 16

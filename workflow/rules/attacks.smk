@@ -6,8 +6,8 @@ rule attack:
         "results/receipts/attack/{job}.json",
     log:
         "results/logs/attack/{job}.log",
-    params:
-        order=job_order,
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=megabytes,
         runtime=minutes,
@@ -23,8 +23,8 @@ rule evaluate:
         "results/receipts/evaluate/{job}.json",
     log:
         "results/logs/evaluate/{job}.log",
-    params:
-        order=job_order,
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=megabytes,
         runtime=minutes,

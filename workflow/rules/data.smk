@@ -6,8 +6,8 @@ rule load:
         "results/receipts/load/{job}.json",
     log:
         "results/logs/load/{job}.log",
-    params:
-        order=job_order,
+    conda:
+        ENVIRONMENT
     priority: 2
     resources:
         mem_mb=megabytes,
@@ -24,8 +24,8 @@ rule split:
         "results/receipts/split/{job}.json",
     log:
         "results/logs/split/{job}.log",
-    params:
-        order=job_order,
+    conda:
+        ENVIRONMENT
     priority: 2
     resources:
         mem_mb=megabytes,
@@ -37,4 +37,4 @@ rule split:
 rule data:
     """Only download and read the data, for a cluster whose nodes have no internet."""
     input:
-        [ancient(receipts.receipt(job)) for job in PLAN.jobs.values() if job.stage == "load"],
+        loaded_data,

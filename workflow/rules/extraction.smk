@@ -6,8 +6,8 @@ rule extract:
         "results/receipts/extract/{job}.json",
     log:
         "results/logs/extract/{job}.log",
-    params:
-        order=job_order,
+    conda:
+        ENVIRONMENT
     priority: 1
     resources:
         mem_mb=megabytes,

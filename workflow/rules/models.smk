@@ -6,8 +6,8 @@ rule train:
         "results/receipts/train/{job}.json",
     log:
         "results/logs/train/{job}.log",
-    params:
-        order=job_order,
+    conda:
+        ENVIRONMENT
     priority: 1  # long jobs first, so that none is left to run alone at the end
     resources:
         mem_mb=megabytes,
@@ -24,8 +24,8 @@ rule score:
         "results/receipts/score/{job}.json",
     log:
         "results/logs/score/{job}.log",
-    params:
-        order=job_order,
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=megabytes,
         runtime=minutes,

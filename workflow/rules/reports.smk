@@ -1,62 +1,21 @@
-# These outputs have fixed names, so a stamp file tells when what they show has changed.
+# These rules write under a key, `job`. `--report` takes their files and not the copies, which may
+# be another config's.
 
 
-def sheet_of(rule_name, *name):
-    with plain_errors():
-        if rule_name == "table":
-            return PLAN.table_sheet(*name)
-        if rule_name == "figure":
-            return PLAN.figure_sheet(*name)
-    return PLAN.sheet(with_views=rule_name == "report")
+def shown_results(kind):
+    return lambda wildcards: DRIVER.output_inputs(kind, wildcards.get("name", kind))
 
 
-# All are written now: Snakemake lists a folder once, and would miss those written later.
-WRITERS = {
-    ("metrics",): "results",
-    ("report",): "page",
-    **{("table", name): "tables" for name in PLAN.tables},
-    **{("figure", name): "figures" for name in PLAN.figures},
-}
-KEYS = {
-    output: receipts.sheet_key(sheet_of(*output), f"miaudit.report.{module}")
-    for output, module in WRITERS.items()
-}
-with plain_errors():
-    STAMPS = {out: receipts.stamp("-".join(out), key, FOR_REAL) for out, key in KEYS.items()}
-
-
-def sheet_order(rule_name):
-    def order(wildcards):
-        with plain_errors():
-            return receipts.order_file(sheet_of(rule_name, *wildcards), write=FOR_REAL)
-
-    return order
-
-
-def sheet_key(rule_name):
-    """A dry run leaves the stamps alone, and sees a change by this."""
-    return lambda wildcards: KEYS[rule_name, *wildcards]
-
-
-def sheet_inputs(rule_name):
-    def inputs(wildcards):
-        jobs = PLAN.jobs_behind(sheet_of(rule_name, *wildcards))
-        return [STAMPS[rule_name, *wildcards], *(ancient(receipts.receipt(job)) for job in jobs)]
-
-    return inputs
-
-
-rule metrics:
+rule write_metrics:
     """Write a row for each study, seed and attack."""
     input:
-        sheet_inputs("metrics"),
+        shown_results("metrics"),
     output:
-        "results/metrics.csv",
+        report("results/keyed/metrics/{job}/metrics.csv", category="Overview"),
     log:
-        "results/logs/metrics.log",
-    params:
-        order=sheet_order("metrics"),
-        key=sheet_key("metrics"),
+        "results/logs/metrics/metrics-{job}.log",
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=megabytes,
         runtime=minutes,
@@ -64,17 +23,18 @@ rule metrics:
         RUN
 
 
-rule table:
+rule write_table:
     """Write a table as CSV, Markdown and LaTeX."""
     input:
-        sheet_inputs("table"),
+        shown_results("table"),
     output:
-        multiext("results/tables/{name}", ".csv", ".md", ".tex"),
+        report("results/keyed/table/{job}/{name}.csv", category="Tables"),
+        report("results/keyed/table/{job}/{name}.md", category="Tables"),
+        "results/keyed/table/{job}/{name}.tex",
     log:
-        "results/logs/table/{name}.log",
-    params:
-        order=sheet_order("table"),
-        key=sheet_key("table"),
+        "results/logs/table/{name}-{job}.log",
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=megabytes,
         runtime=minutes,
@@ -82,17 +42,17 @@ rule table:
         RUN
 
 
-rule figure:
+rule write_figure:
     """Draw a figure as PNG and PDF."""
     input:
-        sheet_inputs("figure"),
+        shown_results("figure"),
     output:
-        multiext("results/figures/{name}", ".png", ".pdf"),
+        report("results/keyed/figure/{job}/{name}.png", category="Figures"),
+        "results/keyed/figure/{job}/{name}.pdf",
     log:
-        "results/logs/figure/{name}.log",
-    params:
-        order=sheet_order("figure"),
-        key=sheet_key("figure"),
+        "results/logs/figure/{name}-{job}.log",
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=megabytes,
         runtime=minutes,
@@ -100,20 +60,17 @@ rule figure:
         RUN
 
 
-rule report:
+rule write_report:
     """Write the HTML page, and the summary for the terminal."""
     input:
-        sheet_inputs("report"),
-        expand("results/tables/{name}.csv", name=PLAN.tables),
-        expand("results/figures/{name}.png", name=PLAN.figures),
+        shown_results("report"),
     output:
-        "results/report.html",
-        "results/summary.txt",
+        report("results/keyed/report/{job}/report.html", category="Overview"),
+        "results/keyed/report/{job}/summary.txt",
     log:
-        "results/logs/report.log",
-    params:
-        order=sheet_order("report"),
-        key=sheet_key("report"),
+        "results/logs/report/report-{job}.log",
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=megabytes,
         runtime=minutes,

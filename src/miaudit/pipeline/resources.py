@@ -28,10 +28,10 @@ class _Size:
     classes: int
 
 
-def megabytes(plan: Plan, job: str | None, attempt: int) -> int:
-    """Without a job, for a table, a figure or the report."""
+def megabytes(plan: Plan, job: str, attempt: int) -> int:
+    """A `job` that the plan lacks writes a table, a figure or the report."""
     need: float = LIGHT_MEGABYTES
-    if job:
+    if job in plan.jobs:
         specs, stage = plan.jobs[job].specs, plan.jobs[job].stage
         copies = {"load": 8, "split": 0.1, "evaluate": 0}.get(stage, 4)
         need += copies * _size(plan, specs[0]).bytes / 1e6
@@ -41,8 +41,8 @@ def megabytes(plan: Plan, job: str | None, attempt: int) -> int:
     return math.ceil(need / 500) * 500 * 2 ** (attempt - 1)
 
 
-def minutes(plan: Plan, job: str | None, attempt: int) -> int:
-    specs = [*plan.jobs[job].specs, *plan.head_start(plan.jobs[job])] if job else []
+def minutes(plan: Plan, job: str, attempt: int) -> int:
+    specs = [*plan.jobs[job].specs, *plan.head_start(plan.jobs[job])] if job in plan.jobs else []
     seconds = sum(_seconds(plan, spec) for spec in specs)
     return (LEAST_MINUTES + math.ceil(seconds / 60)) * 2 ** (attempt - 1)
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from miaudit.errors import explain
-from miaudit.specs import ScoreSpec, Sheet, Spec
+from miaudit.specs import Sheet, Spec
 from miaudit.store.entries import Store
 from miaudit.store.files import write_text
 
@@ -30,18 +30,7 @@ class Call:
     data_dir: Path
     device: str
     outputs: list[Path]
-
-
-def head_start_file(receipt: Path) -> Path:
-    return receipt.parent.parent / "orders" / f"after-{receipt.name}"
-
-
-def head_start(call: Call) -> list[ScoreSpec]:
-    """The score tables that this training job is to go on to."""
-    path = head_start_file(call.outputs[0])
-    return list(
-        map(ScoreSpec.model_validate, json.loads(path.read_bytes()) if path.exists() else ())
-    )
+    job_spec: dict[str, Any]
 
 
 def allow_local_imports() -> None:
@@ -53,7 +42,7 @@ def allow_local_imports() -> None:
 def stage_job(kind: type[AnySpec]) -> Iterator[tuple[Call, list[AnySpec]]]:
     """For a stage that fills the store. The receipt is written if the block succeeds."""
     with _logged_call() as call:
-        specs = [kind.model_validate(each) for each in json.load(sys.stdin.buffer)]
+        specs = [kind.model_validate(each) for each in call.job_spec["specs"]]
         yield call, specs
         entries = [f"{shelf}/{spec.key}" for spec in specs for shelf in kind.shelves]
         write_text(call.outputs[0], json.dumps(entries, indent=1))
@@ -62,15 +51,21 @@ def stage_job(kind: type[AnySpec]) -> Iterator[tuple[Call, list[AnySpec]]]:
 @contextmanager
 def report_job() -> Iterator[tuple[Call, Sheet]]:
     with _logged_call() as call:
-        yield call, Sheet.model_validate_json(sys.stdin.buffer.read())
+        yield call, Sheet.model_validate(call.job_spec["sheet"])
+
+
+def errors_since(started: float, folder: Path) -> list[str]:
+    """The messages that failed jobs left in the folder of logs, each once."""
+    logs = (path for path in folder.rglob("*.log") if path.stat().st_mtime >= started)
+    endings = {path.read_text("utf-8").rpartition(f" {ERROR}"): path for path in logs}
+    messages = {message.strip(): path for (_, found, message), path in endings.items() if found}
+    return [f"{ERROR}{message}\n(log: {path})" for message, path in messages.items()]
 
 
 @contextmanager
 def _logged_call() -> Iterator[Call]:
     parser = argparse.ArgumentParser()
-    for option in ("--store", "--data-dir", "--log"):
-        parser.add_argument(option, type=Path, required=True)
-    parser.add_argument("--device", required=True)
+    parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("outputs", type=Path, nargs="+")
     given = parser.parse_args()
     gc.set_threshold(100_000)  # importing torch would set off hundreds of collections
@@ -79,7 +74,9 @@ def _logged_call() -> Iterator[Call]:
     started = time.perf_counter()
     log.debug("Started")
     try:
-        yield Call(Store(given.store), given.data_dir, given.device, given.outputs)
+        job_spec = json.load(sys.stdin.buffer)
+        store, data_dir = Store(Path(job_spec["store_dir"])), Path(job_spec["data_dir"])
+        yield Call(store, data_dir, job_spec["device"], given.outputs, job_spec)
     except Exception as error:
         if message := explain(error):
             log.debug("Traceback of the error below", exc_info=True)

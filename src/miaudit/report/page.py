@@ -1,6 +1,7 @@
 """The HTML page, and the summary that `make run` prints."""
 
 from base64 import b64encode
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -30,7 +31,11 @@ from miaudit.store.files import write_text
 HEADLINE = ("tpr_at_fpr_0.001", "tpr_at_fpr_0.01", "auc", "balanced_accuracy")
 
 
-def write_report(store: Store, sheet: Sheet, page: Path, summary: Path) -> None:
+def write_report(
+    store: Store, sheet: Sheet, page: Path, summary: Path, pngs: Mapping[str, str] | None = None
+) -> None:
+    """`pngs` gives each figure's file. By default they are in `figures/` beside the page."""
+    pngs = pngs or {name: f"{page.parent}/figures/{name}.png" for name in sheet.figures}
     results = in_table_order(load_results(store, sheet))
     by_study = results.groupby("study", sort=False)
     titles = study_titles(results)
@@ -43,10 +48,7 @@ def write_report(store: Store, sheet: Sheet, page: Path, summary: Path) -> None:
         for name, view in sheet.tables.items()
     }
     figures = {
-        name: (
-            view.title,
-            b64encode((page.parent / "figures" / f"{name}.png").read_bytes()).decode(),
-        )
+        name: (view.title, b64encode(Path(pngs[name]).read_bytes()).decode())
         for name, view in sheet.figures.items()
     }
     html = render(

@@ -4,4 +4,5 @@ from miaudit.pipeline.script import report_job
 from miaudit.report.page import write_report
 
 with report_job() as (call, sheet):
-    write_report(call.store, sheet, *call.outputs)
+    page, summary = call.outputs
+    write_report(call.store, sheet, page, summary, call.job_spec["figures"])

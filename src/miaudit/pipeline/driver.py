@@ -1,0 +1,150 @@
+"""Driving Snakemake with a plan. No other module of the package touches Snakemake's objects."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from snakemake.logging import logger
+from snakemake.settings.types import DeploymentMethod
+
+from miaudit.errors import AuditError, explain
+from miaudit.pipeline import host, launch, usage
+from miaudit.pipeline.jobs import Job
+from miaudit.pipeline.outputs import Output, output_of
+from miaudit.pipeline.plan import Plan
+from miaudit.pipeline.receipts import Receipts, receipt
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Exit with the message. After an exception, Snakemake would accept a file that exists."""
+    try:
+        yield
+    except (AuditError, OSError) as error:
+        sys.exit(f"Error: {explain(error)}")
+
+
+class Driver:
+    """Gives the rules their inputs, and prepares the folder when a real run starts."""
+
+    def __init__(self, workflow: Any, plan: Plan) -> None:
+        self._workflow, self._plan = workflow, plan
+        self._receipts = Receipts(plan.store)
+        self._named: set[Job] = set()
+        self._stale: set[Output] = set()
+        self.started = time.time()
+        self.in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+        # A job on a cluster node parses the Snakefile too, and must leave the folder alone.
+        if workflow.is_main_process:
+            self._limit_cores()
+            workflow.check = partial(self._check, workflow.check)
+            workflow.execute = partial(self._execute, workflow.execute)
+
+    def job_inputs(self, name: str) -> list[str]:
+        job = self._plan.jobs[name]
+        with plain_errors():
+            self._inspect([job], needed=False)
+            self._inspect(self._receipts.read_by(job), needed=True)
+        return [receipt(earlier) for earlier in job.after]
+
+    def whole_receipts(self, jobs: list[Job]) -> list[str]:
+        """The jobs' receipts, for a rule that needs their entries to be in the store."""
+        with plain_errors():
+            self._inspect(jobs, needed=True)
+        return [receipt(job) for job in jobs]
+
+    def output_inputs(self, kind: str, name: str) -> list[str]:
+        with plain_errors():
+            output = output_of(self._plan, kind, name)
+        return [*self.whole_receipts(output.after), *map(str, output.figures.values())]
+
+    def keyed_files(self, kind: str, name: str) -> list[str]:
+        """The files to copy. The copy is forced if the fixed names hold anything else."""
+        with plain_errors():
+            output = output_of(self._plan, kind, name)
+            if not output.is_current():
+                self._stale.add(output)
+                self._force(*output.fixed)
+        return list(map(str, output.keyed))
+
+    def _inspect(self, jobs: list[Job], needed: bool) -> None:
+        """Warn of each void receipt once, and force its job if the entries are needed."""
+        for job in filter(self._receipts.is_void, jobs):
+            if job not in self._named:
+                self._named.add(job)
+                logger.warning(
+                    f"What {job.stage} {job.name} stored is missing or damaged. "
+                    "It is made again when needed."
+                )
+            if needed:
+                self._force(Path(receipt(job)))
+
+    def _force(self, *paths: Path) -> None:
+        """Act as `--forcerun` of these files does, which a dry run shows too."""
+        if self._workflow.is_main_process:
+            self._workflow.dag.forcefiles.update(str(path) for path in paths if path.exists())
+
+    def _limit_cores(self) -> None:
+        """Each job has one thread, so more jobs than cores would only slow each other down."""
+        given = self._workflow.resource_settings
+        if given.cores and not given.nodes:
+            self._workflow.register_resource("_cores", min(self._workflow.cores, host.cores()))
+
+    def _check(self, check: Callable[[], None]) -> None:
+        """Snakemake drops the default target of an included file, as in `miaudit init`'s folder."""
+        self._workflow.default_target = self._workflow.default_target or "all"
+        check()
+
+    def _execute(self, execute: Callable[..., object], **settings: Any) -> object:
+        """Lock and prepare the folder around a real run.
+
+        `onstart` comes after the jobs are chosen, and not at all if there are none.
+        """
+        workflow, mode = self._workflow, settings["executor_plugin"].common_settings
+        # A killed run leaves Snakemake's lock and marks behind, whereas our lock ends with it.
+        workflow.execution_settings.lock = False
+        workflow.dag_settings.force_incomplete = True
+        if mode.dryrun_exec:
+            return execute(**settings)
+        with plain_errors(), host.lock_folder():
+            if not mode.touch_exec:
+                self._prepare()
+            result = execute(**settings)
+            if mode.touch_exec:
+                self._replace_stale_copies()
+            self._show_results()
+        return result
+
+    def _prepare(self) -> None:
+        workflow, plan = self._workflow, self._plan
+        name = usage.run_name(workflow.configfiles, workflow.config_settings.config, plan.store)
+        usage.record_use(plan, name)
+        launch.write_job_specs(plan)
+        if self.in_conda:
+            launch.link_package()
+
+    def _replace_stale_copies(self) -> None:
+        """`--touch` runs no job, and would leave another config's files looking new."""
+        for output in self._stale:
+            existed = output.fixed[0].exists()
+            output.replace_copies()
+            if existed and not output.is_current():
+                logger.warning(f"Removed {output.fixed[0]}: it was out of date. Run to write it.")
+
+    def _show_results(self) -> None:
+        """Name the main files, if they are this config's. `make run` asks for the summary too."""
+        metrics, report = (output_of(self._plan, kind, kind) for kind in ("metrics", "report"))
+        for output in (metrics, report):
+            if output in self._stale and output.is_current():
+                print(f"Wrote {output.fixed[0].absolute()}", file=sys.stderr)
+        if os.environ.get("MIAUDIT_SUMMARY") and report.is_current():
+            page, summary = report.fixed
+            print(f"\n{summary.read_text('utf-8')}")
+            if "table2" in self._plan.tables:
+                print(f"Table:  {output_of(self._plan, 'table', 'table2').fixed[0].absolute()}")
+            print(f"Report: {page.absolute()}")

@@ -1,0 +1,91 @@
+"""What users ask for: the metrics, tables, figures and report.
+
+Each is written under a key of all that it is made from, and copied from there to its fixed name.
+"""
+
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+from miaudit.pipeline.digests import report_code
+from miaudit.pipeline.jobs import Job
+from miaudit.pipeline.plan import Plan
+from miaudit.specs import Sheet
+from miaudit.store.keys import make_key
+
+# For each kind: the module of `report` that writes it, and its fixed names in results/.
+KINDS = {
+    "metrics": ("results", ["metrics.csv"]),
+    "table": ("tables", ["tables/{}.csv", "tables/{}.md", "tables/{}.tex"]),
+    "figure": ("figures", ["figures/{}.png", "figures/{}.pdf"]),
+    "report": ("page", ["report.html", "summary.txt"]),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    kind: str
+    name: str
+    key: str
+    sheet: Sheet
+    after: list[Job]
+    figures: dict[str, Path]
+    """The keyed PNG files that the report embeds."""
+
+    @property
+    def fixed(self) -> list[Path]:
+        return [Path("results", name.format(self.name)) for name in KINDS[self.kind][1]]
+
+    @property
+    def keyed(self) -> list[Path]:
+        return [Path("results/keyed", self.kind, self.key, path.name) for path in self.fixed]
+
+    def is_current(self) -> bool:
+        """Whether the fixed names hold this output. Their times cannot tell one config's from
+        another's, and Snakemake's records can be deleted or overwritten by `--touch`."""
+        pairs = zip(self.keyed, self.fixed, strict=True)
+        try:
+            return all(keyed.read_bytes() == fixed.read_bytes() for keyed, fixed in pairs)
+        except FileNotFoundError:
+            return False
+
+    def replace_copies(self) -> None:
+        """Put this output under its fixed names. If it is not written yet, leave them empty."""
+        for keyed, fixed in zip(self.keyed, self.fixed, strict=True):
+            fixed.unlink(missing_ok=True)
+            if keyed.exists():
+                fixed.parent.mkdir(exist_ok=True)
+                shutil.copyfile(keyed, fixed)
+
+
+@cache
+def output_of(plan: Plan, kind: str, name: str) -> Output:
+    """The metrics and the report are named after their kinds."""
+    figures = {}
+    if kind == "table":
+        sheet = plan.table_sheet(name)
+    elif kind == "figure":
+        sheet = plan.figure_sheet(name)
+    else:
+        sheet = plan.sheet(with_views=kind == "report")
+        figures = {each: output_of(plan, "figure", each).keyed[0] for each in sheet.figures}
+    after = plan.jobs_behind(sheet)
+    code = report_code(f"miaudit.report.{KINDS[kind][0]}")
+    # The jobs' names hold the accuracy floors, which have to be checked before a table is shown.
+    key = make_key(sheet, [job.name for job in after], figures, code, _assets())
+    return Output(kind, name, key, sheet, after, figures)
+
+
+def all_outputs(plan: Plan) -> list[Output]:
+    names = {"table": plan.tables, "figure": plan.figures}
+    return [output_of(plan, kind, name) for kind in KINDS for name in names.get(kind, [kind])]
+
+
+@cache
+def _assets() -> str:
+    """A key of the templates, the papers' figures and the version that the page prints."""
+    assets = sorted(files("miaudit.report").joinpath("assets").iterdir(), key=lambda f: f.name)
+    return make_key([file.read_text("utf-8") for file in assets], version("miaudit"))
