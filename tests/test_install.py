@@ -57,7 +57,8 @@ def test_a_folder_from_an_earlier_init_plans_every_output(tmp_path):
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(tiny()))
     (tmp_path / "profiles/default").mkdir(parents=True)
     (tmp_path / "profiles/default/config.yaml").write_text(
-        "{cores: all, ignore-incomplete: true, rerun-triggers: [mtime, params, input], nolock: true}"
+        "cores: all\nignore-incomplete: true\nnolock: true\n"
+        "rerun-triggers: [mtime, params, input]\n"
     )
     assert "output: results/report.html" in call(tmp_path, sys.executable, "-m", "snakemake", "-n")
 

@@ -29,10 +29,6 @@ def earlier_receipts(wildcards):
     return DRIVER.job_inputs(wildcards.job)
 
 
-def loaded_data(wildcards):
-    return DRIVER.whole_receipts([job for job in PLAN.jobs.values() if job.stage == "load"])
-
-
 def megabytes(wildcards, attempt):
     return resources.megabytes(PLAN, wildcards.job, attempt)
 

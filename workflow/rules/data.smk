@@ -37,4 +37,4 @@ rule split:
 rule data:
     """Only download and read the data, for a cluster whose nodes have no internet."""
     input:
-        loaded_data,
+        lambda wildcards: DRIVER.data_inputs(),

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,10 +14,9 @@ from snakemake.settings.types import DeploymentMethod
 
 from miaudit.errors import AuditError, explain
 from miaudit.pipeline import host, launch, usage
-from miaudit.pipeline.jobs import Job
-from miaudit.pipeline.outputs import Output, output_of
+from miaudit.pipeline.outputs import Output, all_outputs, output_of
 from miaudit.pipeline.plan import Plan
-from miaudit.pipeline.receipts import Receipts, receipt
+from miaudit.pipeline.receipts import read_by, receipt, unfinished, void_jobs
 
 
 @contextmanager
@@ -34,8 +33,6 @@ class Driver:
 
     def __init__(self, workflow: Any, plan: Plan) -> None:
         self._workflow, self._plan = workflow, plan
-        self._receipts = Receipts(plan.store)
-        self._named: set[Job] = set()
         self._stale: set[Output] = set()
         self.started = time.time()
         self.in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
@@ -45,46 +42,33 @@ class Driver:
             workflow.check = partial(self._check, workflow.check)
             workflow.execute = partial(self._execute, workflow.execute)
 
-    def job_inputs(self, name: str) -> list[str]:
-        job = self._plan.jobs[name]
-        with plain_errors():
-            self._inspect([job], needed=False)
-            self._inspect(self._receipts.read_by(job), needed=True)
-        return [receipt(earlier) for earlier in job.after]
+    def job_inputs(self, name: str) -> list[Path]:
+        return list(map(receipt, read_by(self._plan.jobs[name])))
 
-    def whole_receipts(self, jobs: list[Job]) -> list[str]:
-        """The jobs' receipts, for a rule that needs their entries to be in the store."""
+    def data_inputs(self) -> list[Path]:
+        loads = [job for job in self._plan.jobs.values() if job.stage == "load"]
         with plain_errors():
-            self._inspect(jobs, needed=True)
-        return [receipt(job) for job in jobs]
+            self._force(map(receipt, unfinished(loads, self._plan.store)))
+        return list(map(receipt, loads))
 
-    def output_inputs(self, kind: str, name: str) -> list[str]:
+    def output_inputs(self, kind: str, name: str) -> list[Path]:
+        """An output is written again if the store has lost any evaluation that it shows."""
         with plain_errors():
             output = output_of(self._plan, kind, name)
-        return [*self.whole_receipts(output.after), *map(str, output.figures.values())]
+            if jobs := unfinished(output.after, self._plan.store):
+                self._force([*output.keyed, *map(receipt, jobs)])
+        return [*map(receipt, output.after), *output.figures.values()]
 
-    def keyed_files(self, kind: str, name: str) -> list[str]:
+    def keyed_files(self, kind: str, name: str) -> list[Path]:
         """The files to copy. The copy is forced if the fixed names hold anything else."""
         with plain_errors():
             output = output_of(self._plan, kind, name)
             if not output.is_current():
                 self._stale.add(output)
-                self._force(*output.fixed)
-        return list(map(str, output.keyed))
+                self._force(output.fixed)
+        return output.keyed
 
-    def _inspect(self, jobs: list[Job], needed: bool) -> None:
-        """Warn of each void receipt once, and force its job if the entries are needed."""
-        for job in filter(self._receipts.is_void, jobs):
-            if job not in self._named:
-                self._named.add(job)
-                logger.warning(
-                    f"What {job.stage} {job.name} stored is missing or damaged. "
-                    "It is made again when needed."
-                )
-            if needed:
-                self._force(Path(receipt(job)))
-
-    def _force(self, *paths: Path) -> None:
+    def _force(self, paths: Iterable[Path]) -> None:
         """Act as `--forcerun` of these files does, which a dry run shows too."""
         if self._workflow.is_main_process:
             self._workflow.dag.forcefiles.update(str(path) for path in paths if path.exists())
@@ -124,13 +108,20 @@ class Driver:
         workflow, plan = self._workflow, self._plan
         name = usage.run_name(workflow.configfiles, workflow.config_settings.config, plan.store)
         usage.record_use(plan, name)
+        # Snakemake then treats a lost entry as any missing file, and remakes it only if needed.
+        for job in void_jobs(plan):
+            receipt(job).unlink()
+            logger.warning(
+                f"What {job.stage} {job.name} stored is missing or damaged. "
+                "It is made again when needed."
+            )
         launch.write_job_specs(plan)
         if self.in_conda:
             launch.link_package()
 
     def _replace_stale_copies(self) -> None:
         """`--touch` runs no job, and would leave another config's files looking new."""
-        for output in self._stale:
+        for output in filter(self._stale.__contains__, all_outputs(self._plan)):
             existed = output.fixed[0].exists()
             output.replace_copies()
             if existed and not output.is_current():

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-import miaudit
 from miaudit.pipeline.outputs import all_outputs
 from miaudit.pipeline.plan import Plan
 from miaudit.store.files import write_text
@@ -31,8 +30,8 @@ def link_package() -> None:
     PACKAGE_LINKS.mkdir(parents=True, exist_ok=True)
     for link in PACKAGE_LINKS.iterdir():
         link.unlink()
-    for file in (miaudit.__file__, *metadata):
-        folder = Path(str(file)).absolute().parent
+    for child in (Path(__file__).parent, *metadata):
+        folder = Path(str(child)).absolute().parent
         (PACKAGE_LINKS / folder.name).symlink_to(folder)
 
 

@@ -44,8 +44,10 @@ class Output:
         return [Path("results/keyed", self.kind, self.key, path.name) for path in self.fixed]
 
     def is_current(self) -> bool:
-        """Whether the fixed names hold this output. Their times cannot tell one config's from
-        another's, and Snakemake's records can be deleted or overwritten by `--touch`."""
+        """Whether the fixed names hold this output.
+
+        The bytes decide, because `--touch` rewrites both the files' times and Snakemake's records.
+        """
         pairs = zip(self.keyed, self.fixed, strict=True)
         try:
             return all(keyed.read_bytes() == fixed.read_bytes() for keyed, fixed in pairs)
@@ -53,7 +55,7 @@ class Output:
             return False
 
     def replace_copies(self) -> None:
-        """Put this output under its fixed names. If it is not written yet, leave them empty."""
+        """Put this output under its fixed names, or remove them if it is not written yet."""
         for keyed, fixed in zip(self.keyed, self.fixed, strict=True):
             fixed.unlink(missing_ok=True)
             if keyed.exists():
@@ -80,7 +82,7 @@ def output_of(plan: Plan, kind: str, name: str) -> Output:
 
 
 def all_outputs(plan: Plan) -> list[Output]:
-    names = {"table": plan.tables, "figure": plan.figures}
+    names = {"table": list(plan.tables), "figure": list(plan.figures)}
     return [output_of(plan, kind, name) for kind in KINDS for name in names.get(kind, [kind])]
 
 
