@@ -160,6 +160,18 @@ def test_a_lost_entry_is_made_again_only_when_it_is_needed(folder):
     assert {"load", "train"} <= rules_run(output)
 
 
+def test_a_table_follows_evaluations_that_were_made_again_for_another_target(folder):
+    shutil.rmtree(folder / "results/store/evaluations")
+    snakemake(folder, OTHER, METRICS)
+    assert "write_table" in rules_run(snakemake(folder, OTHER, TABLE, "-n"))
+
+
+def test_another_store_gets_tables_of_its_own(folder):
+    shutil.copytree(folder / "results/store", folder / "copy")
+    output = snakemake(folder, OTHER | {"store_dir": "copy"}, METRICS, "-n")
+    assert rules_run(output) == {"write_metrics", "metrics"}
+
+
 @slow
 @pytest.mark.parametrize(
     "shelf", ["data", "splits", "membership", "models", "scores", "attacks", "evaluations", ""]

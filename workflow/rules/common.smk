@@ -29,6 +29,14 @@ def earlier_receipts(wildcards):
     return DRIVER.job_inputs(wildcards.job)
 
 
+def shown_results(kind):
+    return lambda wildcards: DRIVER.output_inputs(kind, wildcards.get("name", kind))
+
+
+def keyed_files(kind):
+    return lambda wildcards: DRIVER.keyed_files(kind, wildcards.get("name", kind))
+
+
 def megabytes(wildcards, attempt):
     return resources.megabytes(PLAN, wildcards.job, attempt)
 

@@ -1,10 +1,6 @@
 # These rules copy this config's files to the fixed names that users ask for.
 
 
-def keyed_files(kind):
-    return lambda wildcards: DRIVER.keyed_files(kind, wildcards.get("name", kind))
-
-
 localrules:
     metrics,
     table,

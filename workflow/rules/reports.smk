@@ -2,10 +2,6 @@
 # be another config's.
 
 
-def shown_results(kind):
-    return lambda wildcards: DRIVER.output_inputs(kind, wildcards.get("name", kind))
-
-
 rule write_metrics:
     """Write a row for each study, seed and attack."""
     input:

@@ -77,7 +77,9 @@ def output_of(plan: Plan, kind: str, name: str) -> Output:
     after = plan.jobs_behind(sheet)
     code = report_code(f"miaudit.report.{KINDS[kind][0]}")
     # The jobs' names hold the accuracy floors, which have to be checked before a table is shown.
-    key = make_key(sheet, [job.name for job in after], figures, code, _assets())
+    jobs = [job.name for job in after]
+    # Two stores can hold different numbers under one key, since a GPU does not repeat its bits.
+    key = make_key(sheet, jobs, plan.store.root, figures, code, _assets())
     return Output(kind, name, key, sheet, after, figures)
 
 

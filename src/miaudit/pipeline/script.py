@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 from miaudit.errors import explain
 from miaudit.specs import Sheet, Spec
-from miaudit.store.entries import Store
-from miaudit.store.files import write_text
+from miaudit.store.entries import MANIFEST, Store
+from miaudit.store.files import checksum, write_text
 
 log = logging.getLogger("miaudit")
 
@@ -44,7 +44,12 @@ def stage_job(kind: type[AnySpec]) -> Iterator[tuple[Call, list[AnySpec]]]:
     with _logged_call() as call:
         specs = [kind.model_validate(each) for each in call.job_spec["specs"]]
         yield call, specs
-        entries = [f"{shelf}/{spec.key}" for spec in specs for shelf in kind.shelves]
+        # With these checksums a receipt changes, and reruns later jobs, if an entry is made anew.
+        entries = {
+            f"{shelf}/{spec.key}": checksum(call.store.folder(shelf, spec.key) / MANIFEST)
+            for spec in specs
+            for shelf in kind.shelves
+        }
         write_text(call.outputs[0], json.dumps(entries, indent=1))
 
 
