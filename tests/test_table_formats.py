@@ -23,6 +23,7 @@ from miaudit.auditing.subjects.estimator import Estimator
 from miaudit.config.audit import AuditSettings
 from miaudit.config.data import TableFile
 from miaudit.data import dataset
+from miaudit.data.encoding import Encoding
 from miaudit.data.tables import read_table
 
 DAYS = pd.to_datetime(["2024-01-31", "2024-02-01", None])
@@ -293,3 +294,34 @@ def test_a_workbook_gives_the_sheet_that_has_the_label(tmp_path, gives_the_table
     path.write_text("x,y\n1,a\n")
     with pytest.raises(AuditError, match="not a readable Excel file"):
         study(path)
+
+
+@pytest.mark.parametrize("kind", [str, datetime.date.fromisoformat])
+def test_a_files_dates_take_the_type_of_the_frame_beside_it(tmp_path, kind):
+    frame = pd.DataFrame({"day": [*map(kind, ["2024-01-31"] * 3 + ["2024-02-01"])], "y": 0})
+    sources = halves(frame)[0], saved(tmp_path, frame, "csv")[1]
+    assert inputs_of(sources)["day"].tolist() == frame["day"].tolist()
+    sources[1].write_text("day,y\n01/02/2024,0\n")
+    with pytest.raises(AuditError, match="dates in one source and not in another"):
+        inputs_of([tmp_path / "a.csv", sources[1]])
+
+
+def test_a_column_of_nothing_but_marks_is_missing_to_a_model_without_that_category(tmp_path):
+    (tmp_path / "a.csv").write_text("weight,town,y\n?,Ulm,0\n?,?,1\n")
+    expects = Expectation(("weight", "town"), 2, {"town": ["?", "Ulm"]})
+    found = cells(inputs_of([tmp_path / "a.csv"], expects))
+    assert found == {"weight": [None, None], "town": ["Ulm", "?"]}
+
+
+def test_categories_that_a_file_may_have_changed_give_a_warning(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("gene,town,y\nTP53,,0\n2-Sep,Ulm,1\n")
+    known = {"gene": ["SEPT2", "TP53"], "town": ["Ulm", None, np.nan]}
+    inputs_of([tmp_path / "a.csv"], Expectation(("gene", "town"), 2, known))
+    assert "column 'gene', such as '2-Sep'" in caplog.text
+    assert "tells None from NaN in the column 'town'" in caplog.text
+
+
+def test_whole_floats_survive_the_encoding_that_label_only_searches_use():
+    frame = pd.DataFrame({"code": [63.0, 41.0, 7.0, 0.0, np.nan]})
+    encoding = Encoding(frame, 10)
+    pd.testing.assert_frame_equal(encoding.decode(encoding.encode(frame)), frame, check_exact=True)

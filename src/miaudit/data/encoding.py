@@ -54,6 +54,9 @@ class Encoding:
     def decode(self, features: Floats) -> pd.DataFrame:
         count = len(self._numeric)
         numbers = features[:, :count] * self._spread + self._centre
+        # A model may know 63.0 as a category, so float32's rounding must not move it.
+        error = np.finfo(np.float32).eps * np.abs(numbers - self._centre)
+        numbers = np.where(np.abs(numbers - numbers.round()) <= error, numbers.round(), numbers)
         absent = features[:, count : count + self._gapped.sum()] > 0.5
         numbers[:, self._gapped] = np.where(absent, np.nan, numbers[:, self._gapped])
         columns = {

@@ -26,7 +26,8 @@ def as_text(value: Any) -> str:
         return ""
     if isinstance(value, float | np.floating) and value.is_integer():
         return f"{int(value)}.0"
-    return str(pd.Timestamp(value) if isinstance(value, np.datetime64) else value)
+    value = pd.Timestamp(value) if isinstance(value, np.datetime64) else value
+    return unicodedata.normalize("NFC", str(value))
 
 
 def _meaning(text: str) -> Any:
@@ -64,12 +65,13 @@ def match(values: Iterable[Any], known: Iterable[Any]) -> Ints:
     """
     texts, known = [as_text(value) for value in values], list(known)
     exact = {as_text(value): i for i, value in enumerate(known)}
-    if (present := set(texts)) <= exact.keys():
-        return np.array([exact[text] for text in texts], int)
+    if (present := set(texts)) <= exact.keys() or not exact:
+        return np.array([exact.get(text, UNKNOWN) for text in texts], int)
     safe: list[Callable[[str], Any]] = []
+    keys = set(exact)
     for loosen in LOOSENINGS:
-        if len({loosely(name, [*safe, loosen]) for name in exact}) == len(exact):
-            safe.append(loosen)
+        if len(looser := set(map(loosen, keys))) == len(keys):
+            safe, keys = [*safe, loosen], looser
     alike: dict[Any, list[str]] = {}
     for name in exact:
         alike.setdefault(loosely(name), []).append(name)

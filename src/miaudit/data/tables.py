@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from itertools import compress
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -90,7 +89,7 @@ def _distinct_labels(column: pd.Series) -> tuple[Ints, list[str]]:
     codes, values = pd.factorize(column, use_na_sentinel=False)
     if len(values) > 4 * MAX_CLASSES:
         raise AuditError(f"'{column.name}' has {len(values):,} values, so they are not classes.")
-    names = [" ".join(normalize("NFC", as_text(v)).split()).removesuffix(".") for v in values]
+    names = [" ".join(as_text(v).split()).removesuffix(".") for v in values]
     counts = np.bincount(codes)
     # One record makes no class, so another case in one record alone is a slip.
     usual = {plain(names[i]): names[i] for i in np.argsort(counts, kind="stable")}

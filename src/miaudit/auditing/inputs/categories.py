@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from miaudit.arrays import Array
 from miaudit.auditing.subjects.base import Expectation
 from miaudit.data.columns import plain_name
-from miaudit.data.spelling import AMBIGUOUS, as_text, match
+from miaudit.data.spelling import AMBIGUOUS, ISO_DATE, as_text, match
 from miaudit.errors import AuditError
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ def _own_name(name: str, expects: Expectation) -> str:
 def joined_column(parts: list[pd.Series], expects: Expectation) -> pd.Series:
     """The parts end to end. Equal values get one type, whichever format they came in."""
     name, first = str(parts[0].name), parts[0].dtype
+    parts = _with_dates_alike(parts)
     words = [part.dropna() for part in parts if _has_words(part)]
     if words and expects.numbers_only:
         raise AuditError(
@@ -54,12 +56,9 @@ def joined_column(parts: list[pd.Series], expects: Expectation) -> pd.Series:
         own = pd.unique(words[0].to_numpy(object))
         known = [*own[match(own, known) < 0], *known]
     if known:
-        parts = [_respelled(part, known, bool(words) and part.dtype.kind != "M") for part in parts]
-    if len({part.dtype.kind == "M" for part in parts if part.notna().any()}) > 1:
-        raise AuditError(
-            f"The column '{name}' holds dates in one source and not in another. Write dates as "
-            "2024-01-31, and times as 2024-01-31 13:45:00."
-        )
+        parts = [_respelled(part, known, bool(words)) for part in parts]
+    if is_named:
+        _warn_of_unknown(parts[0], known)
     filled = next((part for part in parts if part.notna().any()), parts[0])
     # A part with only gaps has no type of its own, and must not change that of the others.
     parts = [
@@ -76,6 +75,25 @@ def joined_column(parts: list[pd.Series], expects: Expectation) -> pd.Series:
     return _plain_type(joined, expects.numbers_only or expects.wants_category_type)
 
 
+def _with_dates_alike(parts: list[pd.Series]) -> list[pd.Series]:
+    """A file's dates take the type that another source has for them: text, or Python's dates."""
+    others = [part for part in parts if part.dtype.kind != "M" and part.notna().any()]
+    if not others or all(part.dtype.kind != "M" for part in parts):
+        return parts
+    if not all(part.dropna().astype(str).str.fullmatch(ISO_DATE).all() for part in others):
+        raise AuditError(
+            f"The column '{parts[0].name}' holds dates in one source and not in another. Write "
+            "dates as 2024-01-31, and times as 2024-01-31 13:45:00."
+        )
+
+    def converted(part: pd.Series) -> pd.Series:
+        return (part.dt.date if infer_dtype(others[0]) == "date" else part.astype(str)).where(
+            part.notna()
+        )
+
+    return [converted(part) if part.dtype.kind == "M" else part for part in parts]
+
+
 def _has_words(part: pd.Series) -> bool:
     values = part.cat.categories if isinstance(part.dtype, pd.CategoricalDtype) else part
     return values.dtype.kind == "O" and infer_dtype(values) == "string" and part.notna().any()
@@ -85,36 +103,57 @@ def _respelled(part: pd.Series, known: list[Any], is_text: bool) -> pd.Series:
     """The part with each value, and its gaps, as the model knows them."""
     gaps = [value for value in known if pd.isna(value)]
     known = [value for value in known if not pd.isna(value)]
+    if part.dtype.kind == "f" and known and isinstance(known[0], np.float32):
+        part = part.astype(np.float32)
     codes, found = pd.factorize(part)
     values = list(np.asarray(found) if found.dtype == np.float32 else found)
     places = match(values, known)
-    if (places == AMBIGUOUS).any():
+    if (unclear := places == AMBIGUOUS).any():
         log.warning(
             "In the column '%s', '%s' resembles a known category, but those differ in just such "
             "ways. It is left as it is.",
-            *(part.name, values[(places == AMBIGUOUS).argmax()]),
+            *(part.name, values[unclear.argmax()]),
         )
     changed = [known[i] if i >= 0 else value for value, i in zip(values, places, strict=True)]
     if (is_text or (places >= 0).any()) and all(isinstance(value, str) for value in known):
         # One file may happen to hold only those categories that look like numbers.
         changed = [v if isinstance(v, str) else as_text(v).removesuffix(".0") for v in changed]
-    given = {type(value) for value in part[codes < 0].to_numpy(object)}
-    wants_none = any(gap is None for gap in gaps)
-    if wants_none and len(gaps) > 1 and len(given) == 1:
-        log.warning(
-            "The model tells None from NaN in the column '%s', and these records have only one "
-            "kind of gap. If a file has merged the two, give the data frame.",
-            part.name,
-        )
-    if given and wants_none:
-        own = part.to_numpy(object) if len(given) > 1 or len(gaps) > 1 else None
-        cells = np.where(codes < 0, own, np.array([*changed, None], object)[codes])
+    if (codes < 0).any() and any(gap is None for gap in gaps):
+        cells = np.array([*changed, None], object)[codes]
+        cells[codes < 0] = _gaps_with_none(part[codes < 0], knows_nan=len(gaps) > 1)
         return pd.Series(cells, part.index, object, part.name)
-    is_same = all(isinstance(v, str) for v in values) and changed == values
-    if is_same and not (gaps and type(None) in given):
-        return part
+    if all(isinstance(value, str) for value in values) and changed == values:
+        return part.where(codes >= 0) if gaps else part
     column = pd.Series(changed, dtype=None if changed else float).reindex(codes)
     return column.set_axis(part.index).rename(part.name)
+
+
+def _gaps_with_none(gaps: pd.Series, knows_nan: bool) -> Array | None:
+    """The gaps for a model that knows None as a category. No file tells None from NaN."""
+    own = gaps.to_numpy(object)
+    if len(set(map(type, own))) > 1:
+        return own
+    if not knows_nan:
+        return None
+    log.warning(
+        "The model tells None from NaN in the column '%s', and these records have only one kind "
+        "of gap. If a file has merged the two, give the data frame.",
+        gaps.name,
+    )
+    return own
+
+
+def _warn_of_unknown(members: pd.Series, known: list[Any]) -> None:
+    """A model knows its members' categories, so an unknown one was probably changed in saving."""
+    values = members.dropna().unique()
+    unknown = match(values, known) < 0
+    # If none is known, the model has derived its categories from the column.
+    if unknown.any() and not unknown.all():
+        log.warning(
+            "The model does not know %d of the members' categories in the column '%s', such as "
+            "'%s'. Check that the records are as it was trained on them.",
+            *(unknown.sum(), members.name, values[unknown.argmax()]),
+        )
 
 
 def _as_categorical(column: pd.Series, known: Sequence[Any], ordered: bool) -> pd.Series:

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 DURATION = r"-?\d+ days( \+?\d\d:\d\d:\d\d(\.\d+)?)?"
 PANDAS_GAPS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 FLOATS_SAMPLED = 64
+MOST_SLIPS = 3
 
 
 def typed_columns(
@@ -32,7 +33,7 @@ def typed_columns(
     numeric = {
         name: text
         for name, text in texts.items()
-        if not known[name] and _holds_numbers(frame[name], text, expects)
+        if not known[name] and _holds_numbers(text, expects)
     }
     mark = decimal_mark(numeric.values(), cells)
     typed = {}
@@ -60,13 +61,16 @@ def _known_categories(column: pd.Series, expects: Expectation) -> list[Any]:
     return known if enough else []
 
 
-def _holds_numbers(column: pd.Series, text: TextColumn, expects: Expectation) -> bool:
+def _holds_numbers(text: TextColumn, expects: Expectation) -> bool:
     """Whether the model takes the column as numbers or booleans, rather than as codes."""
     words = text.values[~text.missing]
+    if words.empty:  # only a model that says nothing of its columns may take "?" as a category
+        return expects.numbers_only or bool(expects.categories) or not any(text.values)
     if not text.is_numeric:
-        return words.empty and not column.str.strip().any()
+        return False
     known = known_values(text.name, expects) if names_column(text.name, expects) else []
-    if expects.numbers_only or expects.wants_category_type or known:
+    knows_numbers = len(known) and not any(isinstance(value, str) for value in known)
+    if expects.numbers_only or expects.wants_category_type or knows_numbers:
         return True
     if words.isin(["yes", "no"]).all():
         return False
@@ -74,7 +78,8 @@ def _holds_numbers(column: pd.Series, text: TextColumn, expects: Expectation) ->
         log.info("Codes with leading zeros stay text: %s", text.first(padded))
         return False
     stray = text.unreadable(".") & text.unreadable(",")
-    if stray.any() and not expects.categories:  # a model that names its categories has none here
+    # Where the model lists categories for other columns, a few words among numbers are slips.
+    if stray.sum() > (MOST_SLIPS if expects.categories else 0):
         log.warning("The column stays text, because %s is no number", text.first(stray))
         return False
     return True
@@ -109,9 +114,9 @@ def _with_gaps(column: pd.Series, known: list[Any], cells: Cells) -> pd.Series:
         gaps = values.str.strip().isin(["", *cells.gap_markers])
         if markers := sorted(PANDAS_GAPS.intersection(values[~gaps])):
             log.warning(
-                "In the column '%s', %s is taken as a category. If it means missing, leave those "
+                "In the column '%s', '%s' is taken as a category. If it means missing, leave those "
                 "cells empty.",
-                *(column.name, " and ".join(markers)),
+                *(column.name, markers[0]),
             )
     words = np.where(gaps, np.nan, values.to_numpy(object))
     return pd.Series(words[codes], column.index, name=column.name)
