@@ -18,7 +18,7 @@ from miaudit.data.spelling import ISO_DATE, match
 log = logging.getLogger(__name__)
 
 DURATION = r"-?\d+ days( \+?\d\d:\d\d:\d\d(\.\d+)?)?"
-PANDAS_GAPS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
+PANDAS_GAPS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"}
 FLOATS_SAMPLED = 64
 MOST_SLIPS = 3
 
