@@ -6,10 +6,8 @@ import shutil
 import signal
 import socket
 import subprocess
-import threading
 import time
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +15,7 @@ import pandas as pd
 import pytest
 import requests
 from auditing import audit, by_row, fitted, forest, noisy
+from serving import served
 
 from miaudit import AuditError
 from miaudit.auditing.subjects import mlflow_client
@@ -28,44 +27,12 @@ FILES = [
 MODEL = fitted(forest(), (FILES[0].drop(columns="y"), FILES[0]["y"]))
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
-        server.calls.append((time.monotonic(), self.headers["Authorization"]))
-        fault = server.faults.pop(0) if server.faults else None
-        frame = pd.DataFrame(**json.loads(body)["dataframe_split"])
-        reply = json.dumps({"predictions": server.answer(frame)})
-        if fault == "silence":
-            time.sleep(0.6)
-        if fault in ("silence", "hang up"):
-            return
-        server.rows += len(frame) * (fault is None)
-        self.send_response(fault if isinstance(fault, int) else 200)
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-        text = (
-            reply
-            if fault is None
-            else fault
-            if isinstance(fault, str)
-            else self.headers["Authorization"]
-        )
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("MIAUDIT_TOKEN", TOKEN)
     monkeypatch.setattr(mlflow_client, "FIRST_WAIT_SECONDS", 0.001)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.faults, server.rows = [], [], 0
-        server.answer = lambda frame: MODEL.predict_proba(frame).tolist()
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with served(MODEL.predict_proba) as server:
         yield server
-        server.shutdown()
 
 
 def run(folder, port, **options):
@@ -154,6 +121,49 @@ def test_a_lasting_fault_stops_at_once_and_is_not_logged(tmp_path, server, fault
         run(tmp_path, server.server_port)
     assert len(server.calls) == 1
     assert not list(tmp_path.rglob("queries.parquet"))
+
+
+def reply(prediction):
+    return json.dumps({"predictions": [prediction] * 50})
+
+
+@pytest.mark.parametrize(
+    "bad", [[0.2, 0.3, 0.5], "busy", 0.5, {"a": 0.5, "b": 0.5}, [-1, -1], [0, 0], [np.inf, 0], []]
+)
+def test_one_bad_batch_spoils_no_later_audit(tmp_path, server, bad):
+    server.faults = [None, reply(bad)]
+    with pytest.raises(AuditError, match="was not logged"):
+        run(tmp_path, server.server_port, references=0, attacks=None)
+    summary = run(tmp_path, server.server_port, references=0, attacks=None).summary
+    assert (summary["train_accuracy"] > 0.95, server.rows) == (True, 200)
+
+
+def test_a_bad_first_batch_gives_way_to_later_ones(tmp_path, server):
+    server.faults = [reply("warming up")]
+    with pytest.raises(AuditError, match="differ in layout"):
+        run(tmp_path, server.server_port, references=0, attacks=None)
+    for _ in range(2):
+        summary = run(tmp_path, server.server_port, references=0, attacks=None).summary
+        assert (summary["train_accuracy"] > 0.95, server.rows) == (True, 250)
+
+
+def test_an_error_in_place_of_labels_is_not_logged(tmp_path, server):
+    server.answer, server.faults = MODEL.predict, [None, reply("overloaded")]
+    with pytest.raises(AuditError, match="none of its earlier labels"):
+        run(tmp_path, server.server_port, references=0, attacks=None)
+
+
+def test_an_ambiguous_reply_is_settled_without_asking_again(tmp_path, server):
+    server.answer = lambda frame: [
+        {"label": label, "score": p, "risk_score": 1 / (1 + x**2)}
+        for label, p, x in zip(
+            MODEL.predict(frame), MODEL.predict_proba(frame)[:, 1], frame["x0"], strict=True
+        )
+    ]
+    with pytest.raises(AuditError, match=r"score, risk_score.*--outputs"):
+        run(tmp_path, server.server_port)
+    assert run(tmp_path, server.server_port, outputs="score").summary["train_accuracy"] > 0.95
+    assert server.rows == 200
 
 
 @pytest.mark.parametrize("lacking", ["query_budget", "model_version"])

@@ -52,6 +52,12 @@ def log_probabilities(model: Subject, predictions: Array, classes: Classes) -> F
         raise AuditError(
             f"The model ({model.name}) has {scores.shape[1]} outputs for {len(own)} classes."
         )
+    for i, name in enumerate(model.column_names if model.classes is None else ()):
+        if name in classes.names and classes.names.index(name) != i:
+            raise AuditError(
+                f"The model ({model.name}) gives the class '{name}' in its output {i + 1}, which "
+                "is not that label's place. List the labels in the model's order, with --classes."
+            )
     table[:, classes.places(own, model.name)] = scores.clip(min=NEVER)
     return table
 

@@ -95,7 +95,7 @@ def find_label_column(outputs: Outputs) -> int | None:
         return None
     for end in (0, -1):
         label, rest = table[:, end], np.delete(table, end, axis=1)
-        if is_discrete(label) and np.ptp(label) and are_probabilities(rest) and (rest % 1).any():
+        if is_discrete(label) and are_probabilities(rest) and (rest % 1).any():
             return end
     return None
 
@@ -111,10 +111,10 @@ def find_label(outputs: Outputs) -> str | None:
     discrete = [name for name, each in outputs.items() if is_discrete(each)]
     if len(outputs) == 1:
         return discrete[0] if discrete else None
-    if _are_one_distribution(outputs, list(outputs)):
-        return None
     discrete = [name for name in discrete if not SCORE.search(name)]
     named = [name for name in discrete if LABEL.search(name)]
+    if len(named) != 1 and _are_one_distribution(outputs, list(outputs)):
+        return None
     # An output with another name may be an id or a version, which takes all values or one.
     varied = [
         name

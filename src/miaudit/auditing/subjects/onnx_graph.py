@@ -1,5 +1,6 @@
 """ONNX models, run by ONNX Runtime."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from miaudit.auditing.subjects.base import (
     refuse_several_outputs,
 )
 from miaudit.auditing.subjects.named_outputs import Outputs, are_probabilities, as_outputs, joined
+from miaudit.auditing.subjects.reading import LEAST_AGREEMENT
 from miaudit.errors import AuditError
 
 TYPES = {"float": "float32", "double": "float64", "string": "object"}
@@ -33,11 +35,17 @@ class OnnxGraph(Subject):
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         try:
+            model = (onnx.load_from_string if isinstance(source, bytes) else _without_weights)(
+                source
+            )
+            graph, margins = model.graph, _margins(model.graph)
+            if margins:
+                graph.output.add(name=margins)
+                source = model.SerializeToString()
             self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
-        except Exception as error:  # its errors share no other base
+        except Exception as error:  # their errors share no other base
             raise AuditError(f"The model is not valid ONNX: {error}") from error
-        read = onnx.load_from_string if isinstance(source, bytes) else _without_weights
-        graph = read(source).graph
+        self._margins, self._uses_margins = margins, False
         self._inputs = self._session.get_inputs()
         outputs = [each for each in self._session.get_outputs() if each.name != "class_labels"]
         self._outputs = [each.name for each in outputs]
@@ -105,8 +113,20 @@ class OnnxGraph(Subject):
         return outputs
 
     def _read(self, outputs: Outputs) -> Array:
-        scores = [each for each in outputs.values() if np.asarray(each).dtype.kind == "f"]
-        if self._has_platt_scaling and not self.outputs and all(map(are_probabilities, scores)):
+        margins = outputs.pop(self._margins, None)
+        scores = {n: each for n, each in outputs.items() if np.asarray(each).dtype.kind == "f"}
+        if self._reading is None and margins is not None and scores:
+            table = np.column_stack(list(scores.values()))
+            if table.shape == margins.shape:
+                chosen = table[np.arange(len(table)), margins.argmax(axis=1)]
+                self._uses_margins = np.mean(chosen >= table.max(axis=1) - 1e-6) < LEAST_AGREEMENT
+        if self._uses_margins:
+            outputs = {n: outputs[n] for n in outputs if n not in scores} | {"scores": margins}
+        if (
+            self._has_platt_scaling
+            and not self.outputs
+            and all(map(are_probabilities, scores.values()))
+        ):
             self.outputs = ["probabilities"]
         return super()._read(outputs)
 
@@ -125,18 +145,37 @@ def _settings(node: onnx.NodeProto) -> dict[str, Any]:
     return {each.name: onnx.helper.get_attribute_value(each) for each in attributes}
 
 
-def _classes(graph: onnx.GraphProto, name: str) -> Array | None:
-    """Follow the label back to its list of classes, since an ensemble's parts have other lists."""
+def _makers(graph: onnx.GraphProto, name: str) -> Iterator[onnx.NodeProto]:
+    """The nodes that lead to a label, backwards, up to the one that chooses it."""
     makers = {output: node for node in graph.node for output in node.output}
+    while (node := makers.get(name)) is not None:
+        yield node
+        is_choice = node.op_type == "ArgMax" or node.op_type.endswith("Classifier")
+        name = "" if is_choice else next((each for each in node.input if each in makers), "")
+
+
+def _classes(graph: onnx.GraphProto, label: str) -> Array | None:
+    """An ensemble's parts have lists of classes too, so only the one behind the label counts."""
     constants = {each.name: each for each in graph.initializer}
-    while (node := makers.get(name)) is not None and node.input and node.op_type != "ArgMax":
+    for node in _makers(graph, label):
         for key, values in _settings(node).items():
             if key.startswith("classlabels"):
                 return np.array([v.decode() if isinstance(v, bytes) else v for v in values])
-        name = node.input[0]
-        if node.op_type in ("ArrayFeatureExtractor", "Gather") and name in constants:
-            return np.array(onnx.numpy_helper.to_array(constants[name]).ravel().tolist())
+        if node.op_type in ("ArrayFeatureExtractor", "Gather") and node.input[0] in constants:
+            return np.array(onnx.numpy_helper.to_array(constants[node.input[0]]).ravel().tolist())
     return None
+
+
+def _margins(graph: onnx.GraphProto) -> str:
+    """The inner scores that a converted ensemble's label is chosen by, if it has any.
+
+    skl2onnx scales one-vs-rest margins as though they were probabilities, which garbles them.
+    """
+    shown = [each.name for each in graph.output]
+    if len(shown) < 2 or not any(node.op_type.endswith("Classifier") for node in graph.node):
+        return ""
+    inner = [node.input[0] for node in _makers(graph, shown[0]) if node.op_type == "ArgMax"]
+    return inner[0] if inner and inner[0] not in shown else ""
 
 
 def _type_of(given: Any) -> str:

@@ -225,11 +225,12 @@ def _checked(reading: Reading, table: Floats, labels: Array) -> tuple[Any, Readi
     classes = np.arange(width) if reading.classes is None else reading.classes
     if len(classes) != width:
         return (-1, -1), reading
-    places = _places(labels, classes)
-    if (places < 0).all():  # the label may be the class's position
-        places = _places(labels, range(width))
+    # Some converters give the class's position as the label.
+    places = min(
+        (_places(labels, each) for each in (classes, range(width))), key=lambda x: sum(x < 0)
+    )
     fit = _fit(scores, places)
-    if reading.classes is not None or fit[0] >= LEAST_AUC:
+    if reading.classes is not None or (places.min() >= 0 and fit[0] >= LEAST_AUC):
         return fit, reading
     # The columns have no names, so each label takes the column that is highest with it.
     found, codes = np.unique(labels, return_inverse=True)
@@ -238,7 +239,10 @@ def _checked(reading: Reading, table: Floats, labels: Array) -> tuple[Any, Readi
     if len(matched) == len(found) == width:
         reading = replace(reading, classes=found[np.argsort(columns)])
     elif len(found) > width or (np.diff(columns) < 0).any():
-        return fit, reading
+        return (0, fit[1]), reading
+    else:  # the classes that it never predicts are matched later, with the data's labels
+        names = dict(zip(columns, map(_number, found), strict=True))
+        reading = replace(reading, column_names=[str(names.get(i, f"#{i}")) for i in range(width)])
     return _fit(scores, columns[codes]), reading
 
 
@@ -248,13 +252,13 @@ def _fit(scores: Floats, places: Ints) -> tuple[float, float]:
     scores, places = scores[known], places[known]
     second, first = np.sort(scores, axis=1)[:, -2:].T
     agreement = np.mean(scores[np.arange(len(places)), places] >= first - 1e-6)
-    aucs = [1.0]
+    aucs = []
     for place, count in enumerate(np.bincount(places)):
         if FEWEST_RANKED <= count < len(places):
             own = scores[:, place]
             ranks = pd.Series(own - np.where(own == first, second, first)).rank()[places == place]
             aucs.append((ranks.mean() - (count + 1) / 2) / (len(places) - count))
-    return round(min(aucs), 2), float(agreement)
+    return round(min(aucs, default=agreement), 2), float(agreement)
 
 
 def _one_score(reading: Reading, score: Floats, labels: Array, kind: str | None) -> Reading:
@@ -271,7 +275,7 @@ def _one_score(reading: Reading, score: Floats, labels: Array, kind: str | None)
         is_split = count == 2 and low["max"] <= high["min"] + 1e-6 and low["mean"] < high["mean"]
         positive = is_split and (is_share or score.min() < 0 < score.max() or kind == "logits")
         # At any threshold, the least probabilities of two predicted classes add up to 1 or more.
-        least = by_label["min"].sum() - 1 if count == 2 else score.min() - 0.5 / count
+        least = by_label["min"].sum() - 1 if count == 2 else np.quantile(score, 0.05) - 0.5 / count
         predicted = is_share and least >= -10 * ROUNDING and not (positive and straddles)
     if kind in ("predicted", "positive"):
         predicted, positive = kind == "predicted", kind == "positive" and count <= 2

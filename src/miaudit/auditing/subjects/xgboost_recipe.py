@@ -52,12 +52,13 @@ def _from_trees(model: dict[str, Any]) -> dict[str, Any]:
     rate = float(np.clip(parallel * np.median(found), 1e-4, 1)) if len(found) else 0.3
     recipe = {
         "max_depth": max(1, *depths),
-        "min_child_weight": round(min(lightest), 2),
+        # The lightest leaf only bounds this setting, which is mostly a whole number.
+        "min_child_weight": int(min(lightest)) or round(min(lightest), 2),
         "eta": float(f"{rate:.3g}"),
         "num_parallel_tree": parallel,
     }
-    if outputs > 1:
-        recipe["multi_strategy"] = "multi_output_tree"
+    if outputs > 1:  # its leaves may be lighter than the least weight that was asked for
+        recipe |= {"multi_strategy": "multi_output_tree", "min_child_weight": 1}
     if parallel > 1 and trees[0]["sum_hessian"] != trees[1]["sum_hessian"]:
         recipe |= FOREST_SAMPLING
     if (weights := np.array(model.get("weight_drop", [1]))).min() < 1:
