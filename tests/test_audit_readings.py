@@ -12,7 +12,7 @@ import pytest
 import skops.io
 import torch
 import xgboost
-from auditing import audit, by_row, fitted, forest, noisy
+from auditing import fitted, forest, noisy
 from onnxmltools.convert.common.data_types import FloatTensorType
 from scipy.special import log_softmax
 from serving import served
@@ -205,16 +205,15 @@ def test_one_input_of_several_text_columns():
     np.testing.assert_allclose(found, live(model, inputs), atol=1e-4)
 
 
-def test_columns_that_skl2onnx_renamed(tmp_path):
-    names = ["2nd dose", "mass [kg]", "a.b", "größe %"]
-    files = [pd.DataFrame(x[:, :4], columns=names).assign(y=y) for x, y in noisy(size=100)]
-    own = files[0][names].astype(np.float32)
+def test_the_names_that_skl2onnx_changed_are_found_again():
+    names = ["2nd dose", "mass [kg]", "a.b", "a b", "größe %"]
+    inputs, labels = records()
+    frame = pd.DataFrame(inputs[:, :5], columns=names)
     model = make_pipeline(make_column_transformer((StandardScaler(), names)), LogisticRegression())
-    graph = exported(model.fit(own, files[0]["y"]), own)
-    files = [frame.iloc[:, ::-1] for frame in files]
-    result = audit(tmp_path, graph, *files, label="y", references=0, attacks=None)
-    wanted = model.predict_proba(own)[np.arange(100), files[0]["y"]]
-    np.testing.assert_allclose(np.exp(by_row(result)["loss"][:100]), wanted, atol=1e-3)
+    graph = open_target(exported(model.fit(frame, labels), frame), None, AuditSettings(), None)
+    assert graph.expects.original_names(["id", *names, "y"]) == tuple(names)
+    with pytest.raises(AuditError, match="in the order of its inputs"):
+        graph.expects.original_names(names[::-1])
 
 
 class Heads(nn.Module):
@@ -266,8 +265,8 @@ REPLIES = {
 }
 SINGLE = {
     "the predicted class's": lambda label, p: {"prediction": label, "confidence": p[label]},
-    "the last class's": lambda label, p: {"prediction": label, "probability": [*p.values()][1]},
-    "the first class's": lambda label, p: {"prediction": label, "probability": [*p.values()][0]},
+    "the last class's": lambda label, p: {"prediction": label, "probability": p[max(p)]},
+    "the first class's": lambda label, p: {"prediction": label, "probability": p[min(p)]},
     "a pair": lambda label, p: [label, p[label]],
     "log odds": lambda label, p: {"label": label, "score": np.diff(np.log([*p.values()]))[0]},
 }

@@ -29,6 +29,8 @@ class Expectation:
     numbers_only: bool = False
     wants_category_type: bool = False
     """Whether it tells its categorical columns by pandas' type for them."""
+    original_names: Callable[[Sequence[str]], tuple[str, ...]] | None = None
+    """For a model whose exporter renamed its columns: from a table's names, those of `columns`."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,9 @@
 """ONNX models, run by ONNX Runtime."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -71,7 +74,8 @@ class OnnxGraph(Subject):
         elif max(self._widths) > 1:
             self.expects = Expectation((), sum(self._widths), known)
         else:
-            self.expects = Expectation(tuple(each.name for each in self._inputs), None, known)
+            names = tuple(each.name for each in self._inputs)
+            self.expects = Expectation(names, None, known, original_names=partial(_original, names))
         is_fixed = first.shape and isinstance(first.shape[0], int)  # no dynamic batch
         self._batch: int | None = first.shape[0] if is_fixed else None
 
@@ -129,6 +133,23 @@ class OnnxGraph(Subject):
         ):
             self.outputs = ["probabilities"]
         return super()._read(outputs)
+
+
+def _original(inputs: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
+    """skl2onnx makes C identifiers of the columns' names, and numbers those that then clash."""
+    original: dict[str, str] = {}
+    clashes = False
+    for column in columns:
+        stem = re.sub(r"[^\w+]|^(?=[0-9])", "_", column)
+        name = next(name for i in count() if (name := f"{stem}{i or ''}") not in original)
+        original[name] = column
+        clashes |= name != stem and stem in inputs
+    if clashes and [name for name in original if name in inputs] != list(inputs):
+        raise AuditError(
+            "Several columns have the same name in the ONNX graph, apart from a number. Give the "
+            f"columns in the order of its inputs: {', '.join(inputs)}."
+        )
+    return tuple(original.get(name, name) for name in inputs)
 
 
 def _as_rows(result: Any) -> Any:
