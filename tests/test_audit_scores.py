@@ -53,6 +53,10 @@ def run(folder, target, references, attacks=None):
         (PAIRS, {*ANY, "lira_online", "rotation_online"}),
         ([*PAIRS, table(9, half(9))], {*ANY, "lira_online", "rotation_online"}),
         ([table(i, half(i)) for i in range(1, 7)], {*ANY, "lira_online"}),
+        ([table(i, half(i)) for i in range(1, 4)], ANY),
+        (PAIRS[:1], ANY),
+        ([table(1, EVERYONE < CANDIDATES)], {"loss"}),
+        ([*OFFLINE, PAIRS[0]], {*ANY, "rapid", "rotation_offline"}),
         (OFFLINE, {*ANY, "rapid", "rotation_offline"}),
         ([each[: 2 * CANDIDATES] for each in OFFLINE], ANY),
     ],
@@ -61,7 +65,7 @@ def test_the_attacks_follow_from_the_tables(tmp_path, references, attacks):
     result = run(tmp_path, TARGET, references)
     assert set(result.metrics["attack"]) == attacks
     assert result.verdict == "leak"
-    assert result.summary["auc"] > (0.95 if references else 0.6)
+    assert result.summary["auc"] > (0.95 if len(attacks) > 1 else 0.6)
 
 
 def test_rows_columns_and_ids_may_be_written_in_other_ways(tmp_path):
@@ -104,7 +108,6 @@ def test_the_targets_membership_reaches_no_attack(tmp_path):
         (TARGET, [PAIRS[0].assign(label=0)], "other labels"),
         (TARGET, [TARGET], "the target is no reference"),
         (TARGET, [*PAIRS, PAIRS[0]], "once"),
-        (TARGET, PAIRS[:2], "complementary pairs"),
     ],
 )
 def test_a_bad_table_gets_a_message(tmp_path, target, references, message):
@@ -115,3 +118,5 @@ def test_a_bad_table_gets_a_message(tmp_path, target, references, message):
 def test_an_attack_that_the_tables_do_not_allow_is_refused(tmp_path):
     with pytest.raises(AuditError, match="lira_online needs references that trained on"):
         run(tmp_path, TARGET, OFFLINE, ["lira_online"])
+    with pytest.raises(AuditError, match="complementary pairs"):
+        run(tmp_path, TARGET, PAIRS[:2], ["lira_online"])

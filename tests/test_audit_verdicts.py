@@ -1,47 +1,52 @@
 """The verdict: its error rates, its controls, and its blindness."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from auditing import audit, fitted, forest, noisy
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from miaudit.evaluation.blind import blind_test
-from miaudit.evaluation.controls import judge
-from miaudit.evaluation.exposure import epsilon_lower_bound, precision, risk_by_group
+from miaudit.evaluation.exposure import epsilon_lower_bound, precision
 from miaudit.evaluation.significance import leak_p_value
+from miaudit.evaluation.subgroups import find_subgroups
+from miaudit.evaluation.verdict import overall_p_value
+from miaudit.evaluation.worst_case import Scored
 
 DEFAULTS = {"attacks": None, "references": None}
-MEMBER = np.arange(2_000) % 2 == 0
+MEMBER, ONCE = np.arange(2_000) % 2 == 0, np.ones(2_000, int)
+LEAKY = forest().set_params(min_samples_leaf=4)
 
 
-def verdicts(folder, count, planted):
+def verdicts(folder, count, recipe, planted):
     found = []
     for seed in range(count):
         (inputs, labels), nonmembers = noisy(seed, size=400, others=200)
         members, others = (inputs[:200], labels[:200]), (inputs[200:], labels[200:])
-        model = fitted(forest().set_params(min_samples_leaf=4), members if planted else others)
+        model = fitted(recipe, members if planted else others)
         found.append(audit(folder, model, members, nonmembers, seed=seed, **DEFAULTS).verdict)
-    return found
+    print(Counter(found))
+    return Counter(found)
 
 
 @pytest.mark.parametrize(
-    ("count", "clean", "false"), [(5, 4, 0), pytest.param(100, 90, 4, marks=pytest.mark.slow)]
+    ("recipe", "usual"), [(LEAKY, "confounded"), (LogisticRegression(), "no_leak_found")], ids=str
 )
-def test_two_files_of_nonmembers_seldom_give_a_leak(tmp_path, count, clean, false):
-    found = verdicts(tmp_path, count, planted=False)
-    print({verdict: found.count(verdict) for verdict in set(found)})
-    assert found.count("no_leak_found") >= clean
-    assert found.count("leak") <= false
+@pytest.mark.parametrize(
+    ("count", "least", "false"), [(3, 2, 0), pytest.param(100, 90, 4, marks=pytest.mark.slow)]
+)
+def test_two_files_of_nonmembers_seldom_give_a_leak(tmp_path, recipe, usual, count, least, false):
+    found = verdicts(tmp_path, count, recipe, planted=False)
+    assert found[usual] >= least
+    assert found["leak"] <= false
 
 
 @pytest.mark.parametrize(
     ("count", "least"), [(3, 3), pytest.param(100, 90, marks=pytest.mark.slow)]
 )
 def test_a_planted_leak_is_found(tmp_path, count, least):
-    found = verdicts(tmp_path, count, planted=True)
-    print({verdict: found.count(verdict) for verdict in set(found)})
-    assert found.count("leak") >= least
+    assert verdicts(tmp_path, count, LEAKY, planted=True)["leak"] >= least
 
 
 @pytest.mark.parametrize(
@@ -77,7 +82,8 @@ def test_finding_nothing_with_unlike_references_is_confounded(tmp_path):
 
     model = fitted(LogisticRegression(), parts[0])
     result = audit(tmp_path, model, parts[1], parts[2], train=useless, references=16)
-    assert (result.verdict, result.summary["cause"]) == ("confounded", "accuracy")
+    assert (result.verdict, result.summary["cause"]) == ("confounded", "fit")
+    assert not result.summary["controls"]["accuracy"]["passed"]
     result = audit(tmp_path, model, parts[1], parts[2])
     assert result.verdict == "no_leak_found"
     page = result.report.read_text()
@@ -85,11 +91,17 @@ def test_finding_nothing_with_unlike_references_is_confounded(tmp_path):
     assert "safe" not in page.replace("unsafe-inline", "").lower()
 
 
-def test_a_leak_that_only_another_attack_finds_is_not_passed_over():
+def test_a_leak_that_only_another_attack_or_one_class_shows_is_a_leak():
     rng = np.random.default_rng(0)
-    scores = {"rapid": rng.normal(size=2_000), "loss": rng.normal(size=2_000) + MEMBER}
-    blind = blind_test(rng.normal(size=(2_000, 3)), MEMBER)
-    assert judge(MEMBER, scores, "rapid", blind, None).cause == "other_attack"
+    nothing, rare = Scored(MEMBER, rng.normal(size=2_000)), np.arange(2_000) < 60
+    classes = find_subgroups("class", rare, MEMBER, None)
+    assert overall_p_value({"a": nothing, "b": nothing}, "a", classes) > 0.01
+    everywhere = Scored(MEMBER, nothing.scores + MEMBER)
+    assert overall_p_value({"a": nothing, "b": everywhere}, "a", []) < 0.01
+    in_one_class = {"a": Scored(MEMBER, np.where(rare, 0.01 * MEMBER, nothing.scores))}
+    assert (
+        overall_p_value(in_one_class, "a", classes) < 0.01 < overall_p_value(in_one_class, "a", [])
+    )
 
 
 def test_no_score_nor_the_headline_depends_on_which_file_a_record_is_in(tmp_path):
@@ -146,7 +158,7 @@ def test_the_leak_test_keeps_its_level_and_sees_a_few_exposed_records():
 def test_the_bound_on_epsilon_is_below_that_of_randomised_response_and_near_it():
     rng, epsilon = np.random.default_rng(0), 1.5
     told = [MEMBER ^ (rng.random(2_000) < 1 / (1 + np.exp(epsilon))) for _ in range(200)]
-    bounds = np.array([epsilon_lower_bound(MEMBER, each.astype(float)) for each in told])
+    bounds = np.array([epsilon_lower_bound(MEMBER, each.astype(float), ONCE) for each in told])
     assert (bounds > epsilon).mean() <= 0.05
     assert np.median(bounds) > 1.2
 
@@ -155,7 +167,11 @@ def test_precision_is_bayes_rule():
     assert precision(tpr=0.09, fpr=0.01, base_rate=0.1) == pytest.approx(0.5)
 
 
-def test_a_small_group_cannot_be_worked_out_from_the_others():
-    groups = np.repeat(["big", "middle", "rare"], [1_900, 90, 10])
-    rows = risk_by_group(MEMBER, MEMBER * (groups == "big") * 1.0, 0.5, groups)
-    assert [(r["name"], r["members"], r["tpr"]) for r in rows] == [("big", 950, 1), (None, 50, 0)]
+def test_a_record_with_copies_does_not_inflate_the_bound_on_epsilon():
+    # With k copies under ε-DP, a record may be given away as under kε.
+    rng, epsilon = np.random.default_rng(0), 0.5
+    for copies in (np.where(np.arange(2_000) < 600, 8, 1), np.full(2_000, 8)):
+        told = MEMBER ^ (rng.random(2_000) < 1 / (1 + np.exp(epsilon * copies)))
+        scores = (2.0 * told - 1) * copies
+        assert epsilon_lower_bound(MEMBER, scores, ONCE) > 2
+        assert 0.2 < epsilon_lower_bound(MEMBER, scores, copies) <= epsilon

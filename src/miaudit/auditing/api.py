@@ -139,13 +139,12 @@ def _conclude(case: Case, settings: AuditSettings, out: Path) -> Audit:
     # By the declared share of non-members, so that no attack depends on the membership.
     smallest = min((len(each.rows) for each in subgroups), default=case.evidence.count)
     held_out = references_to_pool(smallest * (1 - case.evidence.share))
-    learns = any(attack_class(name).trains_a_network for name in case.attacks)
+    # The simpler attacks vary so much with the seed that one could be found to pass a gate.
+    attacks = [*case.attacks, *["rotation_online"] * (settings.fail_above is not None)]
+    learns = any(attack_class(name).trains_a_network for name in attacks)
     # The products are small, and on a busy machine their threads would wait on each other.
     with thread_limit(1, "scipy.linalg", "sklearn.ensemble", *["torch"] * learns):
-        optional = not settings.attacks
-        outcomes = run_attacks(
-            case.evidence, case.attacks, optional, held_out, settings.seed, settings.device
-        )
+        outcomes = run_attacks(case.evidence, attacks, held_out, settings)
         metrics = metrics_of(case, outcomes, choose_headline(outcomes), settings.seed)
         summary = summarise(case, outcomes, metrics, subgroups, settings)
     return write_outputs(out, summary, metrics, case.truth, outcomes)

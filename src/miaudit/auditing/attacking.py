@@ -13,6 +13,7 @@ from miaudit.attacks.registry import attack_class
 from miaudit.attacks.stage import check_scores
 from miaudit.auditing.evidence import Evidence
 from miaudit.auditing.staging import InapplicableError, Stage, Stager, needs_of
+from miaudit.config.audit import AuditSettings
 from miaudit.evaluation.roc import Roc
 from miaudit.evaluation.worst_case import Scored, pooled_roc
 from miaudit.seeds import derive_seed
@@ -52,9 +53,9 @@ def default_attacks(labels_only: bool, from_tables: bool, offline: bool) -> tupl
 
 
 def run_attacks(
-    evidence: Evidence, names: Sequence[str], optional: bool, held_out: int, seed: int, device: str
+    evidence: Evidence, names: Sequence[str], held_out: int, settings: AuditSettings
 ) -> dict[str, Outcome]:
-    """With `optional`, attacks that the references do not allow are left out.
+    """An attack that the references do not allow is left out, unless the user asked for it.
 
     Up to `held_out` references are attacked too, to show what the recipe leaks.
     """
@@ -63,11 +64,13 @@ def run_attacks(
         try:
             stages[name] = stager.stage(name)
         except InapplicableError:
-            if not optional:
+            if name in settings.attacks:
                 raise
     log.info("Attacking with %s", ", ".join(stages))
-    seed = derive_seed("attack", seed)
-    return {name: _run(name, stage, evidence, seed, device) for name, stage in stages.items()}
+    seed = derive_seed("attack", settings.seed)
+    return {
+        name: _run(name, stage, evidence, seed, settings.device) for name, stage in stages.items()
+    }
 
 
 def choose_headline(outcomes: dict[str, Outcome]) -> str:

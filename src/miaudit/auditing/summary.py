@@ -82,7 +82,10 @@ def summarise(
     if p_value > LEAK_LEVEL and found.worst.references and found.worst.tpr > MOST_LOW_TPR:
         # The recipe leaks in some class or group, and the target shows nothing.
         controls.p_values["expected_leak"] = 0.0
-    failed, missing = failed_controls(controls.p_values), _missing(case, controls, settings)
+    failed, missing = (
+        failed_controls(controls.p_values),
+        _missing(case, controls, set(outcomes), settings),
+    )
     verdict, gate = judge(p_value, found.worst.tpr, failed), None
     if (limit := settings.fail_above) is not None:
         expected_tpr = controls.expected.tpr if controls.expected else 0
@@ -146,9 +149,11 @@ def summarise(
     }
 
 
-def _missing(case: Case, controls: Controls, settings: AuditSettings) -> list[str]:
+def _missing(
+    case: Case, controls: Controls, attacks: set[str], settings: AuditSettings
+) -> list[str]:
     """What the audit lacks for its figures to count as evidence of a low risk."""
-    lacks_attack = bool(settings.attacks) and not STRONG_ATTACKS & set(settings.attacks)
+    lacks_attack = bool(settings.attacks) and not STRONG_ATTACKS & attacks
     has_references = case.evidence.online or case.evidence.offline
     lacking = {
         "recipe": case.stands_in,
