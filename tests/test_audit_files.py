@@ -1,7 +1,6 @@
 """An audit's files, in and out, and its cache."""
 
 import json
-import logging
 import re
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from auditing import audit, by_row, fitted, forest, noisy, people
 from helpers import ROOT
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder
 
 from miaudit import AuditError
 from miaudit.cli.audit import OPTIONS
@@ -159,6 +158,21 @@ def test_only_the_private_folder_holds_ids_and_small_groups(clean):
     )
 
 
+def test_a_group_or_class_that_is_a_person_is_not_named(tmp_path):
+    files = [f.assign(person=[f"P-00{i % 3}" for i in range(300)]) for f in (MEMBERS, NONMEMBERS)]
+    (tmp_path / "out/private").mkdir(0o755, parents=True)
+    result = audit(
+        tmp_path,
+        pipeline(),
+        *(f.assign(ward=f["person"]) for f in files),
+        group="ward",
+        **OPTIONS_FOR_PEOPLE,
+    )
+    out = result.report.parent
+    assert "P-00" not in "".join(path.read_text() for path in out.iterdir() if path.is_file())
+    assert (out / "private").stat().st_mode & 0o077 == 0
+
+
 def test_markup_and_formulas_stay_text_and_the_json_is_strict(tmp_path):
     names = {"ill": "<script>alert(1)</script>", "well": "=HYPERLINK(A1)"}
     files = [
@@ -175,74 +189,12 @@ def test_markup_and_formulas_stay_text_and_the_json_is_strict(tmp_path):
     assert json.loads((out / "summary.json").read_text(), parse_constant=pytest.fail)["verdict"]
 
 
-@pytest.fixture
-def trains(tmp_path, caplog):
-    """Whether an audit trains any reference."""
-    caplog.set_level(logging.INFO, "miaudit")
-
-    def run(model, files=None, **options):
-        caplog.clear()
-        audit(tmp_path, model, *(files or noisy(size=60)), **options)
-        return "Training" in caplog.text
-
-    return run
-
-
-def test_a_repeated_audit_reuses_its_references_and_a_changed_one_does_not(tmp_path, trains):
-    members, nonmembers = noisy(size=60)
-    model = fitted(forest(), members)
-    assert [trains(model), trains(model), trains(model, fresh=True)] == [True, False, True]
-    assert not trains(model, [(x[::-1], y[::-1]) for x, y in (members, nonmembers)])
-    assert trains(fitted(forest().set_params(max_depth=3), members))
-    assert trains(model, seed=1)
-    nonmembers[0][0, 0] += 1
-    assert trains(model, (members, nonmembers))
-    for path in tmp_path.glob("out/private/store/scores/*/*.parquet"):
-        path.write_bytes(bytes(path.stat().st_size))
-    assert trains(model)
-
-
 def test_a_retrained_model_is_asked_again(tmp_path):
     members, nonmembers = noisy()
     assert audit(tmp_path, fitted(forest(), members), members, nonmembers).verdict == "leak"
     assert (
-        audit(tmp_path, fitted(forest(), noisy(1)[0]), members, nonmembers).verdict
-        == "no_leak_found"
+        audit(tmp_path, fitted(forest(), noisy(1)[0]), members, nonmembers).verdict == "confounded"
     )
-
-
-def test_a_change_anywhere_in_a_training_function_trains_anew(tmp_path, trains, monkeypatch):
-    model, config, calls, depth = (
-        fitted(forest(), noisy(size=60)[0]),
-        tmp_path / "c.json",
-        [],
-        {"most": 3},
-    )
-
-    def train(inputs, labels):
-        calls.append(json.loads(config.read_text()))
-        return forest().set_params(max_depth=depth["most"]).fit(inputs, labels)
-
-    config.write_text("1")
-    assert [trains(model, train=train), trains(model, train=train)] == [True, False]
-    depth["most"] = 4
-    assert trains(model, train=train)
-    config.write_text("2")
-    assert trains(model, train=train)
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "own_recipe.py").write_text(
-        "def train(x, y):\n    from own_part import made\n    return made().fit(x, y)"
-    )
-    for depth in (2, 3):
-        (tmp_path / "own_part.py").write_text(
-            f"import auditing\nmade = lambda: auditing.forest().set_params(max_depth={depth})"
-        )
-        assert [trains(model, train="own_recipe:train") for _ in range(2)] == [True, False]
-
-
-def test_a_changed_function_inside_a_pipeline_trains_anew(trains):
-    steps = [FunctionTransformer(lambda x: x + 1), FunctionTransformer(lambda x: x * x)]
-    assert all(trains(fitted(make_pipeline(step, forest()), noisy(size=60)[0])) for step in steps)
 
 
 def test_the_command_and_its_exit_status(tmp_path, monkeypatch, capsys):

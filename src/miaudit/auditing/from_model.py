@@ -117,7 +117,7 @@ def _read(
     records = join(
         {n: read_source(each, n, settings, expects) for n, each in sources.items()}, expects
     )
-    labels = Labels.of(records)
+    labels = Labels.of(records, target.classes)
     return *part(records, labels, settings.id, settings.seed), labels
 
 

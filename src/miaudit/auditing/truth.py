@@ -106,7 +106,17 @@ def _fingerprints(records: Records, labels: Labels, id_column: str | None) -> In
     frame = frame[
         [name for name in frame if plain_name(str(name)) != plain_name(id_column or "\0")]
     ]
-    own = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    own = pd.util.hash_pandas_object(frame.apply(_canonical), index=False).to_numpy()
     return pd.util.hash_pandas_object(
         pd.DataFrame({0: own, 1: labels.codes}), index=False
     ).to_numpy()
+
+
+def _canonical(column: pd.Series) -> pd.Series:
+    """One type for each kind of value, so that a file's records hash as its frame's do."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(np.asarray(column), column.index)
+    if column.dtype.kind == "M":
+        return column.dt.as_unit("us")
+    is_exact = column.dtype.kind in "iuf" and not (column.abs() >= 2**53).any()
+    return column.astype(float) if is_exact else column

@@ -18,7 +18,7 @@ FPR = 0.01
 STANDS_OUT_LEVEL = 0.05  # shared among all the findings
 UNLIKE_REFERENCES_LEVEL = 0.001
 WANTED_NONMEMBERS = 5_000  # a smaller subgroup is pooled with the same records under references
-BOUNDING_NONMEMBERS = 1_000  # with fewer, even a model that leaks nothing has a wide interval
+BOUNDING_NONMEMBERS = 2_000  # with fewer, even a model that leaks little has a wide interval
 MOST_POOLED_REFERENCES = 32
 
 
