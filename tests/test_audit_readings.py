@@ -12,7 +12,7 @@ import pytest
 import skops.io
 import torch
 import xgboost
-from auditing import fitted, forest, noisy
+from auditing import audit, by_row, fitted, forest, noisy
 from onnxmltools.convert.common.data_types import FloatTensorType
 from scipy.special import log_softmax
 from serving import served
@@ -216,6 +216,19 @@ def test_the_names_that_skl2onnx_changed_are_found_again():
         graph.expects.original_names(names[::-1])
 
 
+def test_columns_that_skl2onnx_renamed(tmp_path):
+    names = ["2nd dose", "mass [kg]", "a.b", "größe %"]
+    files = [pd.DataFrame(x[:, :4], columns=names).assign(y=y) for x, y in noisy(size=100)]
+    own = files[0][names].astype(np.float32)
+    model = make_pipeline(make_column_transformer((StandardScaler(), names)), LogisticRegression())
+    graph = exported(model.fit(own, files[0]["y"]), own)
+    files[0].iloc[:, ::-1].to_csv(tmp_path / "a.csv", index=False)
+    result = audit(tmp_path, graph, tmp_path / "a.csv", files[1], label="y", train=model.fit)
+    model.fit(own, files[0]["y"])
+    wanted = model.predict_proba(own)[np.arange(100), files[0]["y"]]
+    np.testing.assert_allclose(np.exp(by_row(result)["loss"][:100]), wanted, atol=1e-3)
+
+
 class Heads(nn.Module):
     def __init__(self, arrange):
         super().__init__()
@@ -306,15 +319,16 @@ def test_the_other_classes_share_what_the_predicted_one_leaves(tmp_path):
 
 
 @pytest.mark.parametrize("shape", [each for each in REPLIES | SINGLE if each != "a row"])
-def test_a_model_that_never_predicts_the_rare_class(tmp_path, shape):
+@pytest.mark.parametrize("names", [[0, 1], ["ant", "bee"]], ids=str)
+def test_a_model_that_never_predicts_the_rare_class(tmp_path, shape, names):
     inputs, _ = records()
-    labels = (np.arange(200) % 10 == 0) * 1
+    labels = np.array(names)[(np.arange(200) % 10 == 0) * 1]
     model = LogisticRegression(C=0.01).fit(inputs, labels)
     answer, order = replying(model, (REPLIES | SINGLE)[shape]), ()
     if shape == "a list in reverse":
         with pytest.raises(AuditError, match="--classes"):
             read_served(tmp_path, answer, inputs, labels)
-        order = ("1", "0")
+        order = tuple(map(str, names[::-1]))
     found = read_served(tmp_path, answer, inputs, labels, classes=order)
     np.testing.assert_allclose(found, model.predict_proba(inputs), atol=1e-4)
 

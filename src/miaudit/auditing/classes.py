@@ -10,7 +10,7 @@ import pandas as pd
 
 from miaudit.arrays import Array, Ints
 from miaudit.auditing.inputs.labels import Labels
-from miaudit.auditing.subjects.base import Subject, refuse_regressor
+from miaudit.auditing.subjects.base import Subject, own_labels, refuse_regressor
 from miaudit.data.labels import are_markers, are_missing
 from miaudit.data.spelling import AMBIGUOUS, as_text, loosely, match
 from miaudit.errors import AuditError
@@ -102,8 +102,9 @@ def _refuse_missing(labels: Labels, of_label: Ints, is_named: bool, predicted: A
 def _own_classes(target: Subject, replies: Array, labels_only: bool, labels: Labels) -> Array:
     if target.classes is not None:
         return target.classes
-    if labels_only:
-        found = pd.unique(replies.ravel())
+    if labels_only or replies.dtype.names:  # labels, alone or each with its own score
+        replies = own_labels(replies)
+        found = pd.unique(replies)
         places = match(labels.keys, found)
         if set(places) >= set(range(len(found))):
             # The model may never predict a rare class. That one is spelled like the others.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from miaudit.arrays import Array, Floats, log_softmax
 from miaudit.auditing.classes import Classes
-from miaudit.auditing.subjects.base import Subject
+from miaudit.auditing.subjects.base import Subject, own_labels
 from miaudit.auditing.subjects.named_outputs import are_probabilities, is_discrete
 from miaudit.errors import AuditError
 
@@ -19,11 +19,6 @@ def gives_labels(model: Subject, predictions: Array) -> bool:
     if model.gives:
         return model.gives == "labels"
     return not predictions.dtype.names and is_discrete(predictions)
-
-
-def own_labels(predictions: Array) -> Array:
-    """The labels among predictions that are labels, alone or each with its own score."""
-    return predictions["label"] if predictions.dtype.names else predictions.ravel()
 
 
 def log_probabilities(model: Subject, predictions: Array, classes: Classes) -> Floats:

@@ -20,7 +20,11 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "train": ("MODULE:FUNCTION", "makes a reference from (inputs, labels)"),
         "train-version": ("NAME", "reuse the references of that function under this name"),
         "network": ("MODULE:FUNCTION", "returns the torch module that the weights belong to"),
-        "outputs": ("KIND", "what the model's outputs are, where they leave it open"),
+        "outputs": (
+            "WORDS",
+            "how to read ambiguous outputs: an output's name, or labels, probabilities, logits, "
+            "pairs, predicted or positive",
+        ),
         "trust-pickle": (None, "load a pickle, which runs whatever code it holds"),
     },
     "the records (CSV, TSV, Excel, Parquet, .npz, .npy, or a folder of images for each class)": {

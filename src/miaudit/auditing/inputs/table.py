@@ -36,7 +36,7 @@ def table_records(
     if labels is None:
         labels = column(settings.label)
     used = used_columns(frame, source, settings, expects)
-    inputs = frame[used].set_axis(expects.columns or used, axis=1)
+    inputs = frame[used].set_axis(_wanted(list(frame), expects) or used, axis=1)
     assert labels is not None
     return Records.of(inputs, labels, id=column(settings.id), group=column(settings.group))
 
@@ -46,7 +46,7 @@ def used_columns(
 ) -> list[str]:
     names = list(frame)
     if expects.columns:
-        return matched(expects.columns, names, source)
+        return matched(_wanted(names, expects), names, source)
     spare = {plain_name(name) for name in (settings.label, settings.id) if name}
     spare |= {plain_name(find_column(name, names, source)) for name in settings.drop}
     used = [name for name in names if plain_name(name) not in spare]
@@ -63,6 +63,11 @@ def used_columns(
             "besides the label. Name an id column with --id, and others to leave out with --drop."
         )
     return used
+
+
+def _wanted(names: Sequence[str], expects: Expectation) -> tuple[str, ...]:
+    """The model's columns under the names that it was trained with, which `--train` expects."""
+    return expects.original_names(names) if expects.original_names else expects.columns
 
 
 def matched(wanted: Sequence[str], names: Sequence[str], source: Path | str) -> list[str]:

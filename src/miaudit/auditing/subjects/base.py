@@ -107,16 +107,18 @@ class Subject(ABC):
                 )
                 self.gives, self.classes = found.gives, found.classes
                 self.column_names = found.column_names
-            predictions = self._reading(outputs)
+            return self._reading(outputs)
         except ReadingError as error:
             raise error.about(self.name) from None
-        if predictions.dtype.names and self.classes is None:
-            self.column_names = self.column_names or np.unique(predictions["label"]).tolist()
-        return predictions
 
 
 def take(inputs: Inputs, rows: Array | slice) -> Inputs:
     return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
+
+
+def own_labels(predictions: Array) -> Array:
+    """The labels among predictions that are labels, alone or each with its own score."""
+    return predictions["label"] if predictions.dtype.names else predictions.ravel()
 
 
 def as_numbers(inputs: Inputs, kind: Any = None) -> Array:

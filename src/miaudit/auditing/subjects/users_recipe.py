@@ -31,7 +31,10 @@ def users_trainer(function: Callable[..., Any], target: Subject, as_tensors: boo
         model = function(*given, **({"seed": seed} if takes_seed else {}))
         if model is None:
             raise AuditError("The training function returned nothing. It should return its model.")
-        return _Prepared(open_model(model), target)
+        reference = open_model(model)
+        if type(reference) is type(target):  # --outputs describes models of the target's kind
+            reference.outputs = target.outputs
+        return _Prepared(reference, target)
 
     return Trainer("models from your training function", train, lambda: function)
 
