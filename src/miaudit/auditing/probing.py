@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from miaudit.arrays import Floats, Ints
 from miaudit.auditing.candidates import Candidates
@@ -49,8 +50,13 @@ class Probing:
         """Some of each record's values give way to another record's, so all stay valid."""
         # A stream each, so that a candidate's draws do not depend on how many records follow it.
         whose, which = (generator("view", self.seed, view, part) for part in ("donor", "values"))
-        donors = take(self.candidates.inputs, whose.integers(self.attacked, size=len(inputs)))
-        swap = which.random(inputs.shape, np.float32) < SHARES_CHANGED[view % len(SHARES_CHANGED)]
+        donors = take(self.candidates.inputs, whose.integers(self.attacked, size=inputs.shape[0]))
+        share = SHARES_CHANGED[view % len(SHARES_CHANGED)]
+        if issparse(inputs):
+            difference = donors.astype(float) - inputs
+            difference.data *= which.random(difference.nnz) < share
+            return (inputs + difference).astype(inputs.dtype)
+        swap = which.random(inputs.shape, np.float32) < share
         if isinstance(inputs, pd.DataFrame):
             return inputs.mask(swap, pd.DataFrame(donors).set_axis(inputs.index))
         return np.where(swap, donors, inputs)

@@ -140,7 +140,8 @@ class References:
                 self._train(job, asked)
                 progress.advance()
             return
-        copied = 8 * len(jobs[0].rows) * int(np.prod(self._probing.candidates.inputs.shape[1:]))
+        inputs = self._probing.candidates.inputs
+        copied = 1 + 8 * len(jobs[0].rows) * inputs.size // inputs.shape[0]
         workers = max(1, min(cores, len(jobs), COPIED_BYTES // copied))
         pools = ThreadpoolController()
 

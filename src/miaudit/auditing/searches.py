@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import issparse
 
 from miaudit.arrays import Floats, Ints
 from miaudit.auditing.features import as_frame
@@ -44,6 +45,7 @@ def distances(subject: Subject, probing: Probing, attack: str) -> tuple[Floats, 
         frame = encoding.decode(flat)
         if not isinstance(inputs, pd.DataFrame):
             frame = frame.to_numpy(inputs.dtype).reshape(-1, *inputs.shape[1:])
+            frame = type(inputs)(frame) if issparse(inputs) else frame
         return probing.answers(subject, frame).argmax(axis=1)
 
     own = dataset.flat(rows), dataset.labels[rows], domain, query, probing.seed

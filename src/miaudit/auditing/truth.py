@@ -1,10 +1,14 @@
 """Parting the user's files into what an attack may see, and the answer that it may not."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from miaudit.arrays import Ints, Mask
 from miaudit.auditing.candidates import Candidates
@@ -73,7 +77,7 @@ def part(
     inputs = take(records.inputs, rows)
     layout = (
         str(inputs.shape[1:]),
-        str(inputs.dtype if isinstance(inputs, np.ndarray) else inputs.dtypes.to_dict()),
+        str(inputs.dtypes.to_dict() if isinstance(inputs, pd.DataFrame) else inputs.dtype),
     )
     contents = hashlib.sha256(marks[chosen].tobytes() + copies.tobytes()).hexdigest()
     candidates = Candidates(
@@ -99,8 +103,8 @@ def part(
 
 def _fingerprints(records: Records, labels: Labels, id_column: str | None) -> Ints:
     inputs = records.inputs
-    if isinstance(inputs, np.ndarray) and inputs.dtype.kind != "O":
-        digests = (hashlib.sha256(row).digest()[:8] for row in np.ascontiguousarray(inputs))
+    if not isinstance(inputs, pd.DataFrame) and inputs.dtype.kind != "O":
+        digests = (hashlib.sha256(row).digest()[:8] for row in _row_bytes(inputs))
         inputs = pd.DataFrame(np.frombuffer(b"".join(digests), np.uint64))
     frame = pd.DataFrame(inputs)
     frame = frame[
@@ -110,6 +114,13 @@ def _fingerprints(records: Records, labels: Labels, id_column: str | None) -> In
     return pd.util.hash_pandas_object(
         pd.DataFrame({0: own, 1: labels.codes}), index=False
     ).to_numpy()
+
+
+def _row_bytes(inputs: Any) -> Iterable[Any]:
+    if not issparse(inputs):
+        return np.ascontiguousarray(inputs)
+    spans = pairwise(inputs.indptr)
+    return (inputs.indices[a:b].tobytes() + inputs.data[a:b].tobytes() for a, b in spans)
 
 
 def _canonical(column: pd.Series) -> pd.Series:

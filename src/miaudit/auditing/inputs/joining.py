@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse, vstack
 
 from miaudit.arrays import Array
 from miaudit.auditing.inputs.categories import joined_column
@@ -21,7 +22,9 @@ def join(sources: dict[str, Records], expects: Expectation) -> Records:
     if all(isinstance(each, pd.DataFrame) for each in inputs.values()):
         joined = _frames(inputs, expects)
     else:
-        joined = _arrays({name: np.asarray(each) for name, each in inputs.items()})
+        joined = _arrays(
+            {n: each if issparse(each) else np.asarray(each) for n, each in inputs.items()}
+        )
     about = pd.concat([each.about.assign(source=name) for name, each in sources.items()])
     about = about.reset_index(drop=True)
     if "group" in about:
@@ -44,6 +47,8 @@ def _arrays(arrays: dict[str, Any]) -> Any:
     if any(own != widest and (len(own) != 3 or own != (1, *widest[1:])) for own in shapes.values()):
         found = ", ".join(f"{shape} in the {name}" for name, shape in shapes.items())
         raise AuditError(f"The records differ in shape: {found}.")
+    if sparse := [each for each in arrays.values() if issparse(each)]:
+        return vstack(list(map(type(sparse[0]), arrays.values())), "csr")
     return np.concatenate([np.broadcast_to(each, (len(each), *widest)) for each in arrays.values()])
 
 

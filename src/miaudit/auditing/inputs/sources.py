@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy.sparse import issparse
 
 from miaudit.arrays import Array
 from miaudit.auditing.inputs.records import Records
 from miaudit.auditing.inputs.table import table_records
 from miaudit.auditing.inputs.table_file import read_table_file
-from miaudit.auditing.subjects.base import Expectation
+from miaudit.auditing.subjects.base import Expectation, as_dense
 from miaudit.config.audit import AuditSettings
 from miaudit.data.columns import plain_name
 from miaudit.data.dataset import check_size
@@ -38,7 +39,9 @@ def read_source(source: Any, name: str, settings: AuditSettings, expects: Expect
     inputs, labels = source
     if isinstance(inputs, pd.DataFrame):
         return table_records(inputs, _labels(labels, inputs, name), name, settings, expects)
-    return _array_records(_array(inputs), labels, name, settings)
+    return _array_records(
+        _canonical(inputs) if issparse(inputs) else _array(inputs), labels, name, settings
+    )
 
 
 def _read_path(path: Path, settings: AuditSettings, expects: Expectation) -> Records:
@@ -117,11 +120,11 @@ def _array_records(
     settings: AuditSettings,
     about: dict[str, Array | None] | None = None,
 ) -> Records:
-    if inputs.ndim == 0 or not len(inputs):
+    if inputs.ndim == 0 or not inputs.shape[0]:
         raise AuditError(f"{name} has no records.")
     for part in ("id", "group"):
         if getattr(settings, part) and getattr((about or {}).get(part), "shape", None) != (
-            len(inputs),
+            inputs.shape[0],
         ):
             raise AuditError(f"{name} has no '{getattr(settings, part)}' for each record.")
     if inputs.ndim == 1:
@@ -129,24 +132,28 @@ def _array_records(
     return Records.of(inputs, _labels(labels, inputs, name), **about or {})
 
 
+def _canonical(matrix: Any) -> Any:
+    """A copy by rows and with sorted columns, so that equal records are stored alike."""
+    matrix = matrix.tocsr(copy=True)
+    matrix.sum_duplicates()
+    return matrix
+
+
 def _array(values: Any) -> Array:
-    if hasattr(values, "toarray"):  # sparse
-        check_size("The sparse inputs", 8 * values.shape[0] * values.shape[1])
-        return values.toarray()
     if isinstance(values, list | tuple) and {str, float} <= set(map(type, values)):
         return np.array(values, object)  # NumPy would turn a NaN among words into "nan"
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
 def _labels(given: Any, inputs: Any, name: str) -> Array:
-    labels = _array(given)
+    labels = _array(as_dense(given))
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
         labels = labels.argmax(axis=1)
-    if labels.shape != (len(inputs),):
+    if labels.shape != inputs.shape[:1]:
         raise AuditError(
-            f"{name} has {len(inputs):,} inputs, and labels of shape {labels.shape}. Each record "
-            "needs one label."
+            f"{name} has {inputs.shape[0]:,} inputs, and labels of shape {labels.shape}. Each "
+            "record needs one label."
         )
     return labels

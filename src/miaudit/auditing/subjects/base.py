@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, csr_matrix, issparse
 
 from miaudit.arrays import Array
 from miaudit.auditing.subjects.named_outputs import Outputs, ReadingError, joined
 from miaudit.auditing.subjects.reading import Gives, Reading, find_reading
+from miaudit.data.dataset import check_size
 from miaudit.errors import AuditError
 
-Inputs: TypeAlias = pd.DataFrame | np.ndarray
+Inputs: TypeAlias = pd.DataFrame | np.ndarray | csr_array | csr_matrix
 
 NUMBERS_AT_ONCE = 2**22
 
@@ -63,12 +66,16 @@ class Subject(ABC):
     """The words of --outputs, which settle an ambiguous reading."""
     is_target = False
     """An ambiguous target is refused, while a reference gets the likelier reading."""
+    takes_sparse = False
     numbers_at_once = NUMBERS_AT_ONCE
     _reading: Reading | None = None
 
     def ask(self, inputs: Inputs) -> Array:
-        size = max(1, self.numbers_at_once // int(np.prod(inputs.shape[1:])))
-        batches = (take(inputs, slice(i, i + size)) for i in range(0, len(inputs), size))
+        count, width = inputs.shape[0], int(np.prod(inputs.shape[1:]))
+        if issparse(inputs) and self.takes_sparse:
+            width = 1 + inputs.size // count
+        size = max(1, self.numbers_at_once // width)
+        batches = (take(inputs, slice(i, i + size)) for i in range(0, count, size))
         try:
             parts: list[Any] = [self._ask(self.prepare(batch)) for batch in batches]
             whole = joined(parts) if isinstance(parts[0], dict) else np.concatenate(parts)
@@ -80,10 +87,10 @@ class Subject(ABC):
                 f"{type(error).__name__}: {error}"
             ) from error
         for each in whole.values() if isinstance(whole, dict) else [whole]:
-            if len(each) != len(inputs):
+            if len(each) != count:
                 raise AuditError(
                     f"The model ({self.name}) gives {len(each):,} predictions for "
-                    f"{len(inputs):,} records."
+                    f"{count:,} records."
                 )
         return self._read(whole) if isinstance(whole, dict) else whole
 
@@ -124,7 +131,14 @@ def own_labels(predictions: Array) -> Array:
 def as_numbers(inputs: Inputs, kind: Any = None) -> Array:
     if isinstance(inputs, pd.DataFrame):
         return inputs.to_numpy(kind or float, na_value=np.nan)
-    return inputs.astype(kind or inputs.dtype, copy=False)
+    return as_dense(inputs).astype(kind or inputs.dtype, copy=False)
+
+
+def as_dense(inputs: Any) -> Any:
+    if issparse(inputs):
+        check_size("The sparse inputs, made dense,", inputs.dtype.itemsize * prod(inputs.shape))
+        return inputs.toarray()
+    return inputs
 
 
 def refuse_regressor(name: str) -> AuditError:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import issparse
 
 from miaudit.arrays import Array
 from miaudit.auditing.subjects.base import (
@@ -99,13 +100,18 @@ def _light_header(booster: Any) -> list[str]:
 
 
 class _Booster(Subject):
+    takes_sparse = True
+
     def __init__(self, booster: Any, names: tuple[str, ...], width: int) -> None:
         self._booster = booster
         categories = booster_categories(booster)
         self.expects = Expectation(names, width, categories, not categories, True)
 
     def prepare(self, inputs: Inputs) -> Inputs:
-        return inputs if self.expects.categories else as_numbers(inputs).reshape(len(inputs), -1)
+        # To XGBoost, a value that a sparse matrix leaves out is missing, and not 0.
+        if self.expects.categories or issparse(inputs):
+            return inputs
+        return as_numbers(inputs).reshape(len(inputs), -1)
 
 
 class XgBooster(_Booster):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Array
-from miaudit.auditing.subjects.base import Inputs, Subject, take
+from miaudit.auditing.subjects.base import Inputs, Subject, as_dense, take
 from miaudit.auditing.subjects.mlflow_client import MlflowClient
 from miaudit.auditing.subjects.named_outputs import as_outputs
 from miaudit.auditing.subjects.prediction_log import PredictionLog, mark
@@ -39,9 +39,9 @@ class Endpoint(Subject):
             self._logs[key] = PredictionLog(self._store, key)
         log, size = self._logs[key], self._settings.batch_size
         marks: list[bytes] = []
-        progress = Progress("Asking the endpoint", len(inputs), every=2)
-        for start in range(0, len(inputs), size):
-            rows = _as_json(take(inputs, slice(start, start + size)))
+        progress = Progress("Asking the endpoint", inputs.shape[0], every=2)
+        for start in range(0, inputs.shape[0], size):
+            rows = _as_json(as_dense(take(inputs, slice(start, start + size))))
             marks += map(mark, rows)
             if new := list(dict.fromkeys(row for row in rows if mark(row) not in log.known)):
                 log.add(new, self._ask((names, new)))

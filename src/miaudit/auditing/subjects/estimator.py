@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 from miaudit.arrays import Array
 from miaudit.auditing.subjects.base import (
@@ -16,6 +18,7 @@ from miaudit.auditing.subjects.base import (
     Inputs,
     Subject,
     Trainer,
+    as_dense,
     as_numbers,
     refuse_regressor,
     refuse_several_outputs,
@@ -56,6 +59,10 @@ class Estimator(Function):
         # Weights keep the type of the training data, which a CSV file has lost.
         weights = vars(last).get("coefs_", [vars(last).get("coef_")])[0]
         self._is_single = getattr(weights, "dtype", None) == np.float32
+        first = next(part for part, _ in parts if not isinstance(part, Pipeline))
+        self.takes_sparse = (
+            not isinstance(first, BaseEstimator) or get_tags(first).input_tags.sparse
+        )
         width = getattr(estimator, "n_features_in_", None)
         bare = not any(isinstance(part, Pipeline) for part, _ in parts)
         self.expects = Expectation(
@@ -67,7 +74,9 @@ class Estimator(Function):
         )
 
     def prepare(self, inputs: Inputs) -> Inputs:
-        if not isinstance(inputs, pd.DataFrame):
+        if issparse(inputs) and self.takes_sparse:
+            return inputs
+        if not isinstance(inputs := as_dense(inputs), pd.DataFrame):
             flat = inputs.reshape(len(inputs), -1) if self.expects.width else inputs
             return (
                 pd.DataFrame(flat, columns=self.expects.columns) if self.expects.columns else flat

@@ -11,7 +11,7 @@ from miaudit.auditing.subjects.named_outputs import Outputs, as_outputs, is_disc
 class Function(Subject):
     """A function, or an object with `predict_proba`, `decision_function` or `predict`."""
 
-    checks_labels = True
+    checks_labels = takes_sparse = True
 
     def __init__(self, model: Any) -> None:
         self.name, self._model = getattr(model, "__name__", type(model).__name__), model

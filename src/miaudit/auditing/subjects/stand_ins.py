@@ -60,7 +60,7 @@ def _table_recipes(size: int, classes: int) -> dict[str, Any]:
 
 
 class _StandIn(Subject):
-    name = "stand-in"
+    name, takes_sparse = "stand-in", True
 
     def __init__(self, answer: Callable[[Floats], Array], features: Features, classes: Array):
         self._answer, self._features, self.classes = answer, features, classes

@@ -45,6 +45,7 @@ class _Prepared(Subject):
     def __init__(self, reference: Subject, target: Subject) -> None:
         self._reference, self._target = reference, target
         self.name, self.classes, self.gives = reference.name, reference.classes, reference.gives
+        self.takes_sparse = target.takes_sparse
 
     def _ask(self, inputs: Any) -> Array:
         return self._reference.ask(self._target.prepare(inputs))

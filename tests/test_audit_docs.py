@@ -1,0 +1,48 @@
+"""Each `miaudit audit` command that the docs show runs as written."""
+
+import re
+import shlex
+from glob import glob
+from pathlib import Path
+
+import pytest
+import skops.io
+from helpers import ROOT
+from serving import served
+from test_audit_endpoint import FILES, MODEL
+from test_audit_scores import PAIRS, TARGET
+
+from miaudit.cli.main import main
+
+SHELL = "\n".join(
+    block
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+    for block in re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+)
+COMMANDS = re.findall(r"^miaudit audit .*", SHELL.replace("\\\n", " "), re.MULTILINE)
+
+
+@pytest.fixture
+def address(tmp_path, monkeypatch):
+    """Writes the files that the docs name, and serves the model in place of HOST."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    skops.io.dump(MODEL, "m.skops")
+    for name, frame in zip(("train.csv", "test.csv"), FILES, strict=True):
+        frame.rename(columns={"y": "income"}).to_csv(name, index=False)
+    Path("recipe.py").write_text("from test_audit_endpoint import train\n")
+    Path("refs").mkdir()
+    for name, table in zip(
+        ("target", *(f"refs/{i}" for i in range(4))), (TARGET, *PAIRS), strict=True
+    ):
+        table.to_parquet(f"{name}.parquet")
+    with served(MODEL.predict_proba) as server:
+        yield f"http://127.0.0.1:{server.server_port}"
+
+
+@pytest.mark.parametrize("command", dict.fromkeys(COMMANDS))
+def test_the_command_finds_the_leak(address, capsys, command):
+    words = shlex.split(command.replace("https://HOST", address), comments=True)[1:]
+    status = main([each for word in words for each in sorted(glob(word)) or [word]])  # noqa: PTH207
+    assert status == (3 if "--fail-above" in words else 0)
+    assert capsys.readouterr().out.startswith("Leak")
