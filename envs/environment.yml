@@ -6,7 +6,6 @@
 name: miaudit
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

@@ -11,14 +11,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from miaudit.arrays import Floats, Ints, Mask, auc
-from miaudit.evaluation.significance import excess_p_value
+from miaudit.evaluation.intervals import tpr_interval
 from miaudit.evaluation.worst_case import FPR, Scored, pooled_roc
 
 TOLERATED_ACCURACY_GAP = 0.05
 TOLERATED_PROBABILITY_GAP = 0.01
 TOLERATED_AUC_GAP = 0.02
 TOLERATED_SHARE_OF_LEAK = 0.25  # of the references' AUC above one half
-TOLERATED_TPR_GAP = 0.04
+TOLERATED_TPR = 0.04
 FEWEST_TO_COMPARE = 10
 BETTER_THAN_CHANCE_Z = 2.0
 REFIT_DISTANCE = 0.25  # as a share of the nearest reference's
@@ -83,10 +83,8 @@ def expected_leak_test(target: Scored, references: Sequence[Scored]) -> float:
     error = np.sqrt(_auc_variance(target) + _auc_variance(references[0]) / len(references))
     tolerated = max(TOLERATED_AUC_GAP, TOLERATED_SHARE_OF_LEAK * (areas.mean() - 0.5))
     by_auc = _p_value(areas.mean() - auc(target.member, target.scores), tolerated, error, areas)
-    found, expected = pooled_roc([target]), pooled_roc(references)
-    # The top of the target's interval, since few non-members set its threshold.
-    is_far = expected.tpr_at(FPR) > max(TOLERATED_TPR_GAP, 2 * found.tpr_at(2 * FPR))
-    return min(by_auc, excess_p_value(expected, found, FPR) if is_far else 1)
+    found, expected = (tpr_interval(pooled_roc(each), FPR) for each in ([target], references))
+    return 0.0 if expected[0] > max(TOLERATED_TPR, 1.5 * found[1]) else by_auc
 
 
 def _auc_variance(model: Scored) -> float:
