@@ -14,11 +14,11 @@ from miaudit.extraction.distance import hopskipjump  # noqa: F401  (slow to impo
 from miaudit.extraction.distance.measure import measure
 from miaudit.extraction.domain import Domain
 from miaudit.extraction.flat import FlatModel
-from miaudit.models.build import build_network
-from miaudit.models.feed import Feed
-from miaudit.models.hardware import choose_device
-from miaudit.models.learner import Course, Learner, Pupil
-from miaudit.models.loop import train
+from miaudit.training.build import build_network
+from miaudit.training.feed import Feed
+from miaudit.training.hardware import choose_device
+from miaudit.training.loop import train
+from miaudit.training.trainer import Replica, Trainer, TrainingConfig
 
 RECORDS, FEATURES, CLASSES, SEARCHED = 1_600, 446, 30, 20
 
@@ -30,9 +30,15 @@ def trained_model() -> tuple[FlatModel, Dataset]:
     network = Mlp(hidden=(128,), activation="tanh", dropout=0, initial="pytorch")
     recipe = Recipe(network=network, optimizer="adamw", learning_rate=1e-3, epochs=100)
     feed, targets = Feed(dataset.inputs, choose_device("cpu")), torch.from_numpy(labels)
-    pupil = Pupil(build_network(recipe, (FEATURES,), CLASSES, 0), np.arange(RECORDS), 0)
-    train([Learner(Course(feed, lambda _, rows: targets[rows], recipe), [pupil], stacked=True)])
-    return FlatModel(pupil.network.requires_grad_(False), feed), dataset
+    replica = Replica(build_network(recipe, (FEATURES,), CLASSES, 0), np.arange(RECORDS), 0)
+    train(
+        [
+            Trainer(
+                TrainingConfig(feed, lambda _, rows: targets[rows], recipe), [replica], stacked=True
+            )
+        ]
+    )
+    return FlatModel(replica.network.requires_grad_(False), feed), dataset
 
 
 def rows(_given: Namespace) -> Iterator[str]:

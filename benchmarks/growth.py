@@ -130,7 +130,7 @@ def study_costs(members: int) -> dict[str, Cost]:
 
     import miaudit.attacks.scorers.learn
     import miaudit.extraction.surrogates
-    import miaudit.signals.examiner
+    import miaudit.signals.querier
 
     torch.optim.SGD([torch.zeros(1)])
     with TemporaryDirectory() as place:
@@ -163,7 +163,7 @@ def study_costs(members: int) -> dict[str, Cost]:
         text = {"dataset": "made_up_reviews", "attacks": ["loss"], "split": {"size": members // 83}}
         text["recipe"] = recipe | {"optimizer": "adamw", "learning_rate": 1e-4}
         config = {"run": ["s"], "seeds": [0], "studies": {"s": text}, "device": "cpu"}
-        import miaudit.models.networks.text  # noqa: F401
+        import miaudit.training.networks.text  # noqa: F401
 
         stages = "load", "split", "train", "score"
         costs["Fine-tuning a small BERT twice, on 10 and 100 texts"] = stage_cost(

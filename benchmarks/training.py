@@ -25,10 +25,10 @@ from miaudit.config.data import SplitSettings
 from miaudit.config.recipe import Augmentation, Privacy, Recipe, Vision
 from miaudit.data.dataset import Dataset, save_dataset
 from miaudit.data.stage import split
-from miaudit.models.build import build_network
-from miaudit.models.stage import train_models
 from miaudit.specs import ModelSpec, SplitSpec
 from miaudit.store.entries import Store
+from miaudit.training.build import build_network
+from miaudit.training.stage import train_models
 
 
 @dataclass(frozen=True)

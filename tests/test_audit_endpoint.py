@@ -18,7 +18,7 @@ from auditing import audit, by_row, fitted, forest, noisy
 from serving import served
 
 from miaudit import AuditError
-from miaudit.auditing.subjects import mlflow_client
+from miaudit.models import mlflow_client
 
 TOKEN = "a-secret-token"
 FILES = [

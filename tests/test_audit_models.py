@@ -30,7 +30,7 @@ from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
 from miaudit import AuditError
-from miaudit.auditing.subjects.opening import open_model
+from miaudit.models.opening import open_model
 
 MEMBERS, NONMEMBERS = noisy(classes=3)
 BINARY = noisy()
@@ -103,7 +103,7 @@ def test_xgboosts_recipe_is_read_off_its_trees(tmp_path):
     fitted(
         xgboost.XGBClassifier(n_estimators=7, max_depth=4, learning_rate=0.07), BINARY[0]
     ).save_model(tmp_path / "m.ubj")
-    recipe, rounds = open_model(tmp_path / "m.ubj").trainer().identity()
+    recipe, rounds = open_model(tmp_path / "m.ubj").training_function().identity()
     assert (rounds, recipe["max_depth"], recipe["eta"]) == (7, 4, 0.07)
 
 
@@ -286,7 +286,7 @@ def test_a_trusted_file_loads(tmp_path):
     with pytest.raises(AuditError, match=r"sorted_rows.*--trust-pickle"):
         open_model(tmp_path / "m.skops")
     for name in ("m.pkl", "m.skops"):
-        assert open_model(tmp_path / name, trust_pickle=True).ask(MEMBERS[0]).shape == (300, 3)
+        assert open_model(tmp_path / name, trust_pickle=True).predict(MEMBERS[0]).shape == (300, 3)
 
 
 def sorted_rows(inputs):

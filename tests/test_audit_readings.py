@@ -37,13 +37,13 @@ from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
 from miaudit import AuditError
-from miaudit.auditing.classes import find_classes
-from miaudit.auditing.inputs.labels import Labels
-from miaudit.auditing.inputs.records import Records
-from miaudit.auditing.replies import gives_labels, log_probabilities
-from miaudit.auditing.subjects.opening import open_target
 from miaudit.config.audit import AuditSettings
+from miaudit.models.opening import open_target
+from miaudit.records.labels import Labels
+from miaudit.records.records import Records
 from miaudit.store.entries import Store
+from miaudit.tasks.classes import find_classes
+from miaudit.tasks.probabilities import gives_labels, log_probabilities
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -79,7 +79,7 @@ def read(model, inputs, labels, store=None, **options):
     """The probabilities that an audit takes the model to give, for the labels in sorted order."""
     settings = AuditSettings(**options)
     target = open_target(model, None, settings, store)
-    predictions = target.ask(inputs)
+    predictions = target.predict(inputs)
     own = Labels.of(Records.of(inputs, labels.astype(str).astype(object), source="members"))
     labels_only = gives_labels(target, predictions)
     classes = find_classes(target, predictions, labels_only, own, settings.classes)

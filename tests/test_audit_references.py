@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.random_projection import GaussianRandomProjection
 
 from miaudit import AuditError
-from miaudit.auditing.subjects.cloning import seeded
+from miaudit.models.cloning import seeded
 
 FILES = noisy(size=60)
 MODEL = fitted(forest(), FILES[0])
@@ -141,7 +141,7 @@ seen = {"train": set(), "step": set()}
 
 def watch(frame, event, _):
     name, file = frame.f_code.co_name, frame.f_code.co_filename
-    if (name, file[-10:]) in (("train", "/recipe.py"), ("end_epoch", "learner.py")):
+    if (name, file[-10:]) in (("train", "/recipe.py"), ("end_epoch", "trainer.py")):
         counts = seen["train" if name == "train" else "step"]
         counts |= {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
         counts |= {sys.modules["torch"].get_num_threads()} if "torch" in sys.modules else set()

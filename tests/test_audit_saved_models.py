@@ -39,8 +39,8 @@ from sklearn.utils import all_estimators
 from torch import nn
 
 from miaudit import AuditError
-from miaudit.auditing.subjects.opening import open_model
-from miaudit.auditing.subjects.skops_file import load_skops
+from miaudit.models.opening import open_model
+from miaudit.models.skops_file import load_skops
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -70,8 +70,8 @@ def test_lightgbms_recipe_trains_the_same_model_again(tmp_path, settings, is_fil
     model, wanted = open_model(tmp_path / "m.txt" if is_file else booster), booster.predict(INPUTS)
     if settings.get("objective") == "cross_entropy_lambda":
         wanted = 1 / (1 + np.exp(-booster.predict(INPUTS, raw_score=True)))
-    for each in (model, model.trainer().train(INPUTS, labels, 99)):
-        np.testing.assert_allclose(each.ask(INPUTS).squeeze(), wanted, atol=1e-6)
+    for each in (model, model.training_function().train(INPUTS, labels, 99)):
+        np.testing.assert_allclose(each.predict(INPUTS).squeeze(), wanted, atol=1e-6)
         assert each.gives == "probabilities"
 
 
@@ -108,10 +108,10 @@ def test_the_recipe_in_xgboosts_file_trains_nearly_the_same_model_again(tmp_path
     booster, labels = boosted(settings)
     booster.save_model(tmp_path / "m.json")
     model = open_model(tmp_path / "m.json")
-    np.testing.assert_allclose(model.ask(INPUTS).squeeze(), margins(booster), atol=1e-6)
-    again = model.trainer().train(INPUTS, labels, 99).ask(INPUTS).squeeze()
+    np.testing.assert_allclose(model.predict(INPUTS).squeeze(), margins(booster), atol=1e-6)
+    again = model.training_function().train(INPUTS, labels, 99).predict(INPUTS).squeeze()
     assert np.abs(again - margins(booster)).mean() < 0.02
-    assert "read off the trees" in model.trainer().caveat
+    assert "read off the trees" in model.training_function().caveat
 
 
 @pytest.mark.parametrize(
@@ -119,15 +119,15 @@ def test_the_recipe_in_xgboosts_file_trains_nearly_the_same_model_again(tmp_path
 )
 def test_a_live_xgboost_booster_gives_its_whole_recipe_with_its_seed(settings):
     booster, labels = boosted(settings | {"subsample": 0.5, "lambda": 7, "seed": 5})
-    trainer = open_model(booster).trainer()
-    again = trainer.train(INPUTS, labels, 99).ask(INPUTS).squeeze()
+    trainer = open_model(booster).training_function()
+    again = trainer.train(INPUTS, labels, 99).predict(INPUTS).squeeze()
     np.testing.assert_allclose(again, margins(booster), atol=1e-5)
     assert not trainer.caveat
 
 
 def test_darts_dropout_is_read_off_its_weights(tmp_path):
     boosted({"booster": "dart", "rate_drop": 0.3}, 40)[0].save_model(tmp_path / "m.ubj")
-    recipe, _ = open_model(tmp_path / "m.ubj").trainer().identity()
+    recipe, _ = open_model(tmp_path / "m.ubj").training_function().identity()
     assert recipe["rate_drop"] == pytest.approx(0.3, abs=0.12)
 
 
@@ -136,13 +136,15 @@ def test_an_estimator_that_loaded_xgboosts_file_is_not_cloned_with_the_defaults(
         tmp_path / "m.json"
     )
     (loaded := xgboost.XGBClassifier()).load_model(tmp_path / "m.json")
-    recipe, rounds = open_model(loaded).trainer().identity()
+    recipe, rounds = open_model(loaded).training_function().identity()
     assert (recipe["max_depth"], rounds) == (2, 5)
 
 
 def test_a_boosters_objective_says_whether_it_classifies():
     model = xgboost.XGBRegressor(n_estimators=2, objective="reg:logistic").fit(INPUTS, TWO)
-    np.testing.assert_allclose(open_model(model).ask(INPUTS)[:, 0], margins(model.get_booster()))
+    np.testing.assert_allclose(
+        open_model(model).predict(INPUTS)[:, 0], margins(model.get_booster())
+    )
     with pytest.raises(AuditError, match="regressor"):
         open_model(lightgbm.LGBMRegressor(n_estimators=2, verbose=-1).fit(INPUTS, TWO))
     with pytest.raises(AuditError, match="several outputs"):
@@ -182,7 +184,7 @@ def test_weights_load_however_they_were_saved(tmp_path, name):
             CHECKPOINTS[name](module), path
         )
     for network in (tied, lambda: nn.DataParallel(tied(), [])):
-        found = open_model(path, network, trust_pickle=True).ask(INPUTS)
+        found = open_model(path, network, trust_pickle=True).predict(INPUTS)
         np.testing.assert_allclose(softmax(found, 1), softmax(wanted, 1), atol=1e-5)
 
 
@@ -232,7 +234,7 @@ PLAIN = [
 def test_a_plain_model_loads_from_skops_with_no_flag(tmp_path, model):
     inputs = pd.DataFrame(INPUTS.round()).add_prefix("x")  # rounding makes neighbours tie
     skops.io.dump(model.fit(inputs, TWO), tmp_path / "m.skops")
-    found, wanted = (open_model(each).ask(inputs) for each in (tmp_path / "m.skops", model))
+    found, wanted = (open_model(each).predict(inputs) for each in (tmp_path / "m.skops", model))
     np.testing.assert_allclose(found, wanted)
 
 

@@ -7,11 +7,11 @@ from helpers import plan_of, tiny
 
 from miaudit.attacks.registry import ATTACKS
 from miaudit.config.recipe import Recipe
-from miaudit.models.build import build_network
-from miaudit.models.feed import Feed
-from miaudit.models.learner import Course, Learner, Pupil
-from miaudit.models.loop import train
 from miaudit.pipeline.direct import run
+from miaudit.training.build import build_network
+from miaudit.training.feed import Feed
+from miaudit.training.loop import train
+from miaudit.training.trainer import Replica, Trainer, TrainingConfig
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -29,11 +29,15 @@ def test_captured_steps_side_by_side_match_eager_ones(optimizer, stacked):
         optimizer=optimizer,
         learning_rate=0.003,
     )
-    course, trained = Course(feed, lambda _, rows: labels[rows], recipe), []
+    config, trained = TrainingConfig(feed, lambda _, rows: labels[rows], recipe), []
     for capturable in (True, False):
-        pupils = [Pupil(build_network(recipe, (20,), 5, s), np.arange(300), s) for s in range(3)]
-        train([Learner(course, [each], stacked=stacked, capturable=capturable) for each in pupils])
-        trained.append([pupil.network.state_dict() for pupil in pupils])
+        replicas = [
+            Replica(build_network(recipe, (20,), 5, s), np.arange(300), s) for s in range(3)
+        ]
+        train(
+            [Trainer(config, [each], stacked=stacked, capturable=capturable) for each in replicas]
+        )
+        trained.append([replica.network.state_dict() for replica in replicas])
     torch.testing.assert_close(*trained, atol=1e-4, rtol=1e-3)
 
 

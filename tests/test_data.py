@@ -27,9 +27,9 @@ from miaudit.data.images import read_images
 from miaudit.data.membership import load_membership
 from miaudit.data.splits import load_split
 from miaudit.errors import AuditError
-from miaudit.models.roles import training_rows
 from miaudit.specs import DataSpec, ModelSpec, SplitSpec
 from miaudit.store.files import checksum
+from miaudit.training.roles import training_rows
 
 PHOTOS = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
 

@@ -10,7 +10,7 @@ from miaudit.extraction.distance.gradient import nearest_boundary
 from miaudit.extraction.distance.measure import measure
 from miaudit.extraction.domain import Domain
 from miaudit.extraction.flat import FlatModel
-from miaudit.models.feed import Feed
+from miaudit.training.feed import Feed
 
 WIDTH = 12
 BITS = (np.random.default_rng(0).random((30, WIDTH)) < 0.5).astype(np.float32)

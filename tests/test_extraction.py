@@ -20,12 +20,12 @@ from miaudit.extraction.oracle import LabelOracle
 from miaudit.extraction.rounds import Extractor
 from miaudit.extraction.selection import by_entropy, by_margin, nearest_in_turn
 from miaudit.extraction.synthesis import Synthesiser
-from miaudit.models.build import build_network
-from miaudit.models.feed import Feed
 from miaudit.pipeline.direct import run
-from miaudit.signals import examiner
+from miaudit.signals import querier
 from miaudit.specs import SurrogateSpec
 from miaudit.store.entries import Store
+from miaudit.training.build import build_network
+from miaudit.training.feed import Feed
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(200) % 3
@@ -197,7 +197,7 @@ def test_it_stops_when_every_valid_query_has_been_asked(tmp_path):
 def test_the_targets_own_count_equals_target_queries(tmp_path, monkeypatch, attack, settings):
     plan = plan_of(tmp_path, tiny(attacks=[attack], settings={attack: settings}))
     run_stages(plan, "load", "split", "train")
-    load_model, calls = examiner.load_model, []
+    load_model, calls = querier.load_model, []
 
     def counting(store, key, device):
         model = load_model(store, key, device)
@@ -205,7 +205,7 @@ def test_the_targets_own_count_equals_target_queries(tmp_path, monkeypatch, atta
             model.network.register_forward_pre_hook(lambda _, inputs: calls.append(len(inputs[0])))
         return model
 
-    for module in (examiner, surrogates):
+    for module in (querier, surrogates):
         monkeypatch.setattr(module, "load_model", counting)
     row = run(plan).iloc[0]
     evaluations_own = 200  # it measures the target's accuracy on the candidates

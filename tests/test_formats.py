@@ -10,19 +10,20 @@ import torch
 import yaml
 from helpers import ROOT, config_of
 
-from miaudit.auditing.subjects.endpoint import Endpoint
-from miaudit.auditing.subjects.mlflow_client import MlflowClient
 from miaudit.config.audit import AuditSettings
 from miaudit.data.catalog import CATALOG
 from miaudit.data.published.digits import read_digits
 from miaudit.extraction.domain import Domain
 from miaudit.extraction.log import QueryLog
-from miaudit.models.build import build_feed
-from miaudit.models.feed import make_picks
-from miaudit.models.predict import predict
-from miaudit.models.saved import load_array, load_model
+from miaudit.models.endpoint import Endpoint
+from miaudit.models.mlflow_client import MlflowClient
 from miaudit.signals.table import load_table
 from miaudit.store.entries import Store
+from miaudit.training.build import build_feed
+from miaudit.training.entries import load_array
+from miaudit.training.feed import make_picks
+from miaudit.training.predict import predict
+from miaudit.training.saved import load_model
 
 CPU = torch.device("cpu")
 DIGITS = read_digits(CATALOG["digits"].files_without_checksum("digits", ROOT))
@@ -60,4 +61,4 @@ def test_an_endpoints_log_answers_without_a_request(monkeypatch):
     settings = AuditSettings(endpoint="https://model.invalid", model_version="1", query_budget=2)
     endpoint = Endpoint(settings, Store(Path(__file__).with_name("format1") / "endpoint"))
     records = pd.DataFrame({"age": [30, 41], "pay": [1.5, None], "town": ["Köln", "Ulm"]})
-    assert endpoint.ask(records).tolist() == [[0.25, 0.75], [1, 0]]
+    assert endpoint.predict(records).tolist() == [[0.25, 0.75], [1, 0]]

@@ -8,7 +8,7 @@ from helpers import ROOT, overlay_file, plan_of, snakemake, tiny
 from miaudit.data.catalog import CATALOG, SIZES
 from miaudit.pipeline import host, resources
 
-TAKE_A_GPU = "from miaudit.models.slots import *; print(least_busy_gpu(3), flush=True); input()"
+TAKE_A_GPU = "from miaudit.training.slots import *; print(least_busy_gpu(3), flush=True); input()"
 
 
 def test_more_cores_than_the_machine_has_are_not_used(tmp_path):

@@ -7,10 +7,10 @@ from scipy.optimize import nnls
 from miaudit.attacks.evidence import Outputs, Rehearsal, Trial
 from miaudit.attacks.kkt import Kkt
 from miaudit.errors import AuditError
-from miaudit.models.networks.mlp import mlp
 from miaudit.pipeline.direct import run
 from miaudit.signals import stationarity
 from miaudit.signals.table import ScoreTable
+from miaudit.training.networks.mlp import mlp
 
 
 @pytest.mark.parametrize("hidden", [[], [7, 5]])

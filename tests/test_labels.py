@@ -6,13 +6,13 @@ import pytest
 from auditing import audit, fitted, forest, noisy
 
 from miaudit import AuditError
-from miaudit.auditing.inputs.joining import join
-from miaudit.auditing.inputs.labels import Labels
-from miaudit.auditing.inputs.records import Records
-from miaudit.auditing.subjects.base import Expectation
 from miaudit.config.data import TableFile
 from miaudit.data.spelling import AMBIGUOUS, UNKNOWN, match
 from miaudit.data.tables import read_table
+from miaudit.models.base import Expectation
+from miaudit.records.joining import join
+from miaudit.records.labels import Labels
+from miaudit.records.records import Records
 
 DISTINCT = [
     [16777216, 16777217, 16777218],

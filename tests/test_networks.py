@@ -13,13 +13,13 @@ from miaudit.config.recipe import Recipe
 from miaudit.data.dataset import Dataset
 from miaudit.data.published.made_up import make_reviews
 from miaudit.errors import AuditError
-from miaudit.models.build import build_feed, build_network
-from miaudit.models.feed import make_picks
-from miaudit.models.learner import Course, Learner, Pupil
-from miaudit.models.loop import train
-from miaudit.models.predict import predict
-from miaudit.models.privacy import PrivateLearner
 from miaudit.pipeline.direct import run
+from miaudit.training.build import build_feed, build_network
+from miaudit.training.feed import make_picks
+from miaudit.training.loop import train
+from miaudit.training.predict import predict
+from miaudit.training.privacy import PrivateTrainer
+from miaudit.training.trainer import Replica, Trainer, TrainingConfig
 
 RNG = np.random.default_rng(0)
 PHOTOS = Dataset.labelled(RNG.integers(256, size=(10, 32, 32, 3), dtype=np.uint8), np.arange(10))
@@ -50,15 +50,17 @@ def too_few(shape, classes):
 """
 
 
-def learner_of(dataset, rows, **settings):
+def trainer_of(dataset, rows, **settings):
     recipe = Recipe.model_validate({"epochs": 1, "learning_rate": 0.01} | settings)
     feed = build_feed(dataset, recipe, recipe.augmentation, torch.device("cpu"))
     labels = torch.tensor(dataset.labels)
-    course = Course(feed, lambda _, rows: labels[rows], recipe, recipe.augmentation)
-    pupil = Pupil(build_network(recipe, dataset.record_shape, len(dataset.class_names), 0), rows, 0)
+    config = TrainingConfig(feed, lambda _, rows: labels[rows], recipe, recipe.augmentation)
+    replica = Replica(
+        build_network(recipe, dataset.record_shape, len(dataset.class_names), 0), rows, 0
+    )
     if recipe.privacy:
-        return PrivateLearner(course, pupil, recipe.privacy)
-    return Learner(course, [pupil], stacked=False)
+        return PrivateTrainer(config, replica, recipe.privacy)
+    return Trainer(config, [replica], stacked=False)
 
 
 @pytest.mark.parametrize("privacy", [None, {"noise_multiplier": 0}], ids=["plain", "private"])
@@ -70,11 +72,11 @@ def test_each_image_network_takes_real_steps(kind, privacy):
         "privacy": privacy,
         "weight_decay": 0,
     }
-    learner = learner_of(PHOTOS, np.arange(6), batch_size=3, **settings)
-    network = learner.pupils[0].network
+    trainer = trainer_of(PHOTOS, np.arange(6), batch_size=3, **settings)
+    network = trainer.replicas[0].network
     assert sum(parameter.numel() for parameter in network.parameters()) == PARAMETERS[kind]
     kernels = {name: p.detach().clone() for name, p in network.named_parameters() if p.ndim > 1}
-    train([learner])
+    train([trainer])
     assert not any(torch.equal(network.get_parameter(name), old) for name, old in kernels.items())
     has_batch_norm = any(isinstance(layer, torch.nn.BatchNorm2d) for layer in network.modules())
     assert has_batch_norm == (privacy is None)
@@ -99,39 +101,41 @@ def test_small_images_are_not_shrunk_as_imagenets_are(kind, side):
 )
 def test_each_records_gradient_is_clipped(dataset, network):
     privacy = {"noise_multiplier": 0, "clip": 0.05}
-    learner = learner_of(dataset, np.arange(8), network=network, privacy=privacy, batch_size=8)
-    for layer in learner.module.modules():
+    trainer = trainer_of(dataset, np.arange(8), network=network, privacy=privacy, batch_size=8)
+    for layer in trainer.module.modules():
         if isinstance(layer, torch.nn.Dropout):
             layer.p = 0.0
-    plain = copy.deepcopy(learner.pupils[0].network).eval()
+    plain = copy.deepcopy(trainer.replicas[0].network).eval()
     picks = torch.tensor(make_picks(np.arange(5)))
-    learner.module.train()
-    learner.backward(picks)
+    trainer.module.train()
+    trainer.backward(picks)
     expected = 0
     for pick in picks[:, None]:
         label = torch.tensor(dataset.labels[pick[0, 0]])[None]
-        loss = F.cross_entropy(plain(learner.course.feed(pick)), label)
+        loss = F.cross_entropy(plain(trainer.config.feed(pick)), label)
         gradient = torch.cat([g.flatten() for g in torch.autograd.grad(loss, plain.parameters())])
         expected += gradient * min(1, 0.05 / gradient.norm()) / 8
-    got = torch.cat([p.grad.flatten() for p in learner.pupils[0].network.parameters()])
+    got = torch.cat([p.grad.flatten() for p in trainer.replicas[0].network.parameters()])
     assert (got - expected).norm() < 1e-3 * expected.norm()
 
 
 def test_an_empty_batch_is_a_step_of_pure_noise():
     privacy = {"noise_multiplier": 2, "clip": 3}
-    learner = learner_of(PHOTOS, np.arange(8), privacy=privacy, batch_size=4)
-    learner.backward(torch.zeros((0, 4), dtype=torch.long))
-    assert next(learner.pupils[0].network.parameters()).grad.std() == pytest.approx(6 / 4, rel=0.01)
+    trainer = trainer_of(PHOTOS, np.arange(8), privacy=privacy, batch_size=4)
+    trainer.backward(torch.zeros((0, 4), dtype=torch.long))
+    assert next(trainer.replicas[0].network.parameters()).grad.std() == pytest.approx(
+        6 / 4, rel=0.01
+    )
 
 
 def test_the_noise_follows_the_epoch_and_no_global_generator():
     def noise(epoch, global_seed):
-        learner = learner_of(PHOTOS, np.arange(8), privacy={"noise_multiplier": 1}, batch_size=4)
-        learner.epochs_done = epoch
-        learner.begin_epoch()
+        trainer = trainer_of(PHOTOS, np.arange(8), privacy={"noise_multiplier": 1}, batch_size=4)
+        trainer.epochs_done = epoch
+        trainer.begin_epoch()
         torch.manual_seed(global_seed)  # as a resumed job finds a GPU's
-        learner.backward(torch.zeros((0, 4), dtype=torch.long))
-        return next(learner.pupils[0].network.parameters()).grad
+        trainer.backward(torch.zeros((0, 4), dtype=torch.long))
+        return next(trainer.replicas[0].network.parameters()).grad
 
     assert torch.equal(noise(0, 0), noise(0, 1))
     assert not torch.equal(noise(0, 0), noise(1, 0))
@@ -192,10 +196,10 @@ def test_a_texts_logits_do_not_depend_on_its_batch():
     texts = Dataset.labelled(
         np.array([["short", "one"], ["a far longer text", "and its pair"]]), [0, 1]
     )
-    learner = learner_of(texts, np.arange(2), network=TEXT)
-    picks, network = torch.tensor(make_picks(np.arange(2))), learner.pupils[0].network.eval()
-    together, alone = (network(learner.course.feed(batch))[0] for batch in (picks, picks[:1]))
+    trainer = trainer_of(texts, np.arange(2), network=TEXT)
+    picks, network = torch.tensor(make_picks(np.arange(2))), trainer.replicas[0].network.eval()
+    together, alone = (network(trainer.config.feed(batch))[0] for batch in (picks, picks[:1]))
     torch.testing.assert_close(together, alone)
     np.testing.assert_allclose(
-        predict(network, learner.course.feed, picks.numpy())[0], alone.detach(), atol=1e-5
+        predict(network, trainer.config.feed, picks.numpy())[0], alone.detach(), atol=1e-5
     )

@@ -71,7 +71,7 @@ CHANGES = {
     "an attack's code": (code("attacks/rapid.py", "CHANGED = 1"), ATTACKED),
     "the training code": (code("models/optimizers.py", "CHANGED = 1"), TRAINED),
     "the tables' code": (code("report/tables.py", "CHANGED = 1"), TABLE),
-    "a comment": (code("models/learner.py", "# a comment"), {}),
+    "a comment": (code("models/trainer.py", "# a comment"), {}),
     "reinstalling": (reinstall, {}),
     "deleting .snakemake": (lambda folder: shutil.rmtree(folder / ".snakemake"), {}),
 }

@@ -9,13 +9,13 @@ from torch import nn
 from miaudit.arrays import margin
 from miaudit.config.queries import Crafting, Sensitivity
 from miaudit.config.recipe import Recipe
-from miaudit.models.build import build_network
-from miaudit.models.feed import Feed, ImageFeed, make_picks
 from miaudit.signals.crafting import Crafter
 from miaudit.signals.gradients import gradient_norms
 from miaudit.signals.sensitivity import sensitivities
 from miaudit.signals.table import load_table
 from miaudit.specs import ScoreSpec
+from miaudit.training.build import build_network
+from miaudit.training.feed import Feed, ImageFeed, make_picks
 
 CPU = torch.device("cpu")
 RNG = np.random.default_rng(0)

@@ -91,11 +91,11 @@ def keys_after(tmp_path_factory):
 @pytest.mark.parametrize(
     ("file", "line", "models", "attacks"),
     [
-        ("models/learner.py", "# a comment", 0, 0),
-        ("models/optimizers.py", "CHANGED = 1", 4, 2),
-        ("models/networks/mlp.py", "CHANGED = 1", 4, 2),
-        ("models/networks/cnn.py", "CHANGED = 1", 0, 0),
-        ("models/privacy.py", "CHANGED = 1", 0, 0),
+        ("training/trainer.py", "# a comment", 0, 0),
+        ("training/optimizers.py", "CHANGED = 1", 4, 2),
+        ("training/networks/mlp.py", "CHANGED = 1", 4, 2),
+        ("training/networks/cnn.py", "CHANGED = 1", 0, 0),
+        ("training/privacy.py", "CHANGED = 1", 0, 0),
         ("attacks/watson.py", "CHANGED = 1", 0, 1),
     ],
 )

@@ -16,15 +16,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from miaudit import AuditError
-from miaudit.auditing.inputs.joining import join
-from miaudit.auditing.inputs.sources import read_source
-from miaudit.auditing.subjects.base import Expectation
-from miaudit.auditing.subjects.estimator import Estimator
 from miaudit.config.audit import AuditSettings
 from miaudit.config.data import TableFile
 from miaudit.data import dataset
 from miaudit.data.encoding import Encoding
 from miaudit.data.tables import read_table
+from miaudit.models.base import Expectation
+from miaudit.models.estimator import Estimator
+from miaudit.records.joining import join
+from miaudit.records.sources import read_source
 
 DAYS = pd.to_datetime(["2024-01-31", "2024-02-01", None])
 # Each kind of column: its values and its type.

@@ -9,15 +9,15 @@ from torchvision.transforms.v2 import functional as vision
 
 from miaudit.config.recipe import Augmentation, Mlp, Recipe
 from miaudit.errors import AuditError
-from miaudit.models import checkpoints
-from miaudit.models.build import build_network
-from miaudit.models.feed import Feed, ImageFeed, make_picks
-from miaudit.models.learner import Course, Learner, Pupil
-from miaudit.models.loop import train
-from miaudit.models.networks.mlp import mlp
-from miaudit.models.saved import load_array
-from miaudit.models.stack import Stack
 from miaudit.specs import ModelSpec
+from miaudit.training import checkpoints
+from miaudit.training.build import build_network
+from miaudit.training.entries import load_array
+from miaudit.training.feed import Feed, ImageFeed, make_picks
+from miaudit.training.loop import train
+from miaudit.training.networks.mlp import mlp
+from miaudit.training.stack import Stack
+from miaudit.training.trainer import Replica, Trainer, TrainingConfig
 
 CPU = torch.device("cpu")
 CNN = {"network": {"kind": "cnn", "channels": [4]}, "augmentation": {"pad": 1}, "min_accuracy": 0}
@@ -28,10 +28,12 @@ FEATURES, LABELS = (
 )
 
 
-def learner_of(recipe, seeds, stacked=True, records=150):
-    course = Course(Feed(FEATURES, CPU), lambda _, rows: LABELS[rows], recipe)
-    pupils = [Pupil(build_network(recipe, (21,), 30, s), np.arange(records) + s, s) for s in seeds]
-    return Learner(course, pupils, stacked=stacked)
+def trainer_of(recipe, seeds, stacked=True, records=150):
+    config = TrainingConfig(Feed(FEATURES, CPU), lambda _, rows: LABELS[rows], recipe)
+    replicas = [
+        Replica(build_network(recipe, (21,), 30, s), np.arange(records) + s, s) for s in seeds
+    ]
+    return Trainer(config, replicas, stacked=stacked)
 
 
 def weights(network):
@@ -54,9 +56,9 @@ def test_a_model_does_not_depend_on_its_stack(precision, optimizer, activation):
     )
     trained = []
     for seeds in ([7], [1, 7], [7, 2, 3], [4, 5, 6, 8, 7]):
-        learner = learner_of(recipe, seeds)
-        train([learner])
-        trained.append(weights(learner.pupils[seeds.index(7)].network))
+        trainer = trainer_of(recipe, seeds)
+        train([trainer])
+        trained.append(weights(trainer.replicas[seeds.index(7)].network))
     assert all(torch.equal(trained[0], other) for other in trained[1:])
 
 
@@ -75,9 +77,9 @@ def test_the_loop_matches_plain_pytorch(stacked, optimizer, schedule):
         optimizer=optimizer,
         schedule=schedule,
     )
-    learner = learner_of(recipe, [0, 1] if stacked else [0], stacked)
-    plain, planner = copy.deepcopy(learner.pupils[0].network), learner_of(recipe, [0])
-    train([learner])
+    trainer = trainer_of(recipe, [0, 1] if stacked else [0], stacked)
+    plain, planner = copy.deepcopy(trainer.replicas[0].network), trainer_of(recipe, [0])
+    train([trainer])
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[optimizer]
     extra = {"momentum": 0.9} if optimizer == "sgd" else {}
     reference = kind(plain.parameters(), lr=0.01, weight_decay=0.05, **extra)
@@ -92,12 +94,12 @@ def test_the_loop_matches_plain_pytorch(stacked, optimizer, schedule):
             F.cross_entropy(plain(torch.tensor(FEATURES)[rows]), LABELS[rows]).backward()
             reference.step()
         scheduler.step()
-    torch.testing.assert_close(weights(learner.pupils[0].network), weights(plain))
+    torch.testing.assert_close(weights(trainer.replicas[0].network), weights(plain))
 
 
 @pytest.mark.parametrize(("records", "sizes"), [(150, [64, 64, 22]), (129, [64, 65]), (9, [9])])
 def test_an_epoch_shows_every_record_once(records, sizes):
-    batches = learner_of(Recipe(batch_size=64), [0], records=records).begin_epoch()
+    batches = trainer_of(Recipe(batch_size=64), [0], records=records).begin_epoch()
     assert [len(batch) for batch in batches] == sizes
     assert sorted(torch.cat(batches)[:, 0].tolist()) == list(range(records))
 
@@ -184,22 +186,22 @@ def test_an_interrupted_job_resumes_to_the_same_models(tmp_path, monkeypatch, ch
     whole, broken = (plan_of(tmp_path / name, tiny(**changes)) for name in ("whole", "broken"))
     run_stages(whole, "load", "split", "train")
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
-    begin_epoch, begun, cuts = Learner.begin_epoch, [], []
+    begin_epoch, begun, cuts = Trainer.begin_epoch, [], []
 
-    def unreliable(learner):
-        begun.append(learner.epochs_done)
+    def unreliable(trainer):
+        begun.append(trainer.epochs_done)
         if (
-            learner.epochs_done == 2
-            and (seed := (learner.pupils[0].seed, len(stored()))) not in cuts
+            trainer.epochs_done == 2
+            and (seed := (trainer.replicas[0].seed, len(stored()))) not in cuts
         ):
             cuts.append(seed)
             raise PowerCutError
-        return begin_epoch(learner)
+        return begin_epoch(trainer)
 
     def stored():
         return list(broken.store.root.glob("models/*"))
 
-    monkeypatch.setattr(Learner, "begin_epoch", unreliable)
+    monkeypatch.setattr(Trainer, "begin_epoch", unreliable)
     while len(stored()) < len(specs_of(broken, ModelSpec)):
         try:
             run_stages(broken, "load", "split", "train")
@@ -224,6 +226,6 @@ def test_l2_is_a_penalty_in_the_loss():
     }
     penalised = Recipe(optimizer="adamw", weight_decay=0, l2=0.05, **plain)
     coupled = Recipe(optimizer="adam", weight_decay=0.1, **plain)
-    learners = [learner_of(recipe, [0]) for recipe in (penalised, coupled)]
-    train(learners)
-    torch.testing.assert_close(*(weights(each.pupils[0].network) for each in learners))
+    trainers = [trainer_of(recipe, [0]) for recipe in (penalised, coupled)]
+    train(trainers)
+    torch.testing.assert_close(*(weights(each.replicas[0].network) for each in trainers))

@@ -26,6 +26,7 @@ cores: 2
 groups:
   split: split
   evaluate: evaluate
+  judge: evaluate
   write_metrics: report
   write_table: report
   write_figure: report

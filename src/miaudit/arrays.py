@@ -10,6 +10,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
+NEVER = -1e30  # the log of a probability of 0, as a score table holds it
 CACHED_NUMBERS = 2**16  # what a core's cache holds with room to spare
 
 

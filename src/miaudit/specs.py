@@ -16,13 +16,12 @@ from miaudit.config.recipe import Augmentation, Recipe
 from miaudit.config.views import FigureView, TableView
 from miaudit.store.entries import Shelf
 
-Pool = Literal[
-    "candidates",
-    "shadow",
-    "reference",
-    "unknown_members",  # the target's members that are not candidates; never queried
-    "random",  # made-up inputs, in no split
-]
+Pool = str
+"""The name of some rows of a split.
+
+A study has `candidates`, `shadow`, `reference` and `unknown_members`, which are the target's
+members that are not candidates. `random` stands for made-up inputs. An audit's design adds others.
+"""
 
 Role = Literal[
     "target",  # the members: a secret half of the candidates
@@ -38,6 +37,7 @@ Role = Literal[
     "tracer",  # a teacher's outputs on the whole reference pool, watched after each epoch
     "surrogate",  # a teacher's labels for made-up queries
 ]
+TARGET_ROLES = ("target", "decoy")  # their training rows are the answer, and are not stored
 
 
 class Spec(Settings):
@@ -72,6 +72,8 @@ class ModelSpec(Spec):
     teacher: str | None = None
     watch: Pool | None = None
     """The pool on which a tracer is watched."""
+    function: str | None = None
+    """In place of the recipe, the key under which the store holds a training function."""
 
 
 class SurrogateSpec(ModelSpec):
@@ -110,6 +112,16 @@ class TrialSpec(Settings):
     scored: int = 0
     """Which of the pools is to be scored."""
 
+    def models(self) -> list[Tables]:
+        return [
+            self.model,
+            *self.references,
+            *(self.population.models() if self.population else ()),
+        ]
+
+    def tables(self) -> list[str]:
+        return [key for model in self.models() for keys in model.values() for key in keys]
+
 
 class AttackSpec(Spec):
     shelves = ("attacks",)
@@ -119,8 +131,14 @@ class AttackSpec(Spec):
     """A stream of its own, never the split's seed."""
     target: TrialSpec
     rehearsal: TrialSpec | None
+    """The shadow model that the attack is fitted on."""
+    held_out: tuple[TrialSpec, ...] = ()
+    """Models with known members that are attacked like the target. The first sets thresholds."""
     data: tuple[str, ...] = ()
     """Where the records' inputs are, for an attack that needs them."""
+
+    def trials(self) -> list[TrialSpec]:
+        return [self.target, *filter(None, [self.rehearsal]), *self.held_out]
 
 
 class EvaluationSpec(Spec):
@@ -140,6 +158,34 @@ class EvaluationSpec(Spec):
     """The score tables that the scores depend on."""
 
 
+class JudgedAttack(Settings):
+    key: str
+    evaluation: str
+    held_out: tuple[Pool, ...]
+    """The pool on which each of its held-out models was attacked."""
+    online: bool
+    calibrated: bool
+    """Whether it compares the model with references."""
+
+
+class VerdictSpec(Spec):
+    shelves = ("evaluations",)
+    split: str
+    attacks: dict[str, JudgedAttack]
+    target: str
+    """The target's score table on the candidates."""
+    references: tuple[str, ...]
+    """The references' tables on the candidates."""
+    online: bool
+    """Whether those references trained on some candidates."""
+    substitute: bool
+    """Whether their recipe, data or size is not the target's."""
+    labels_only: bool = False
+    chosen_attacks: bool = False
+    """Whether the user chose the attacks, and so may have left out the strong ones."""
+    fail_above: float | None = None
+
+
 class Result(Settings):
     """A row of the metrics: what was run, and the key of its evaluation."""
 
@@ -151,5 +197,7 @@ class Sheet(Settings):
     """An order for the report stage: some results, and the views to make of them."""
 
     results: tuple[Result, ...]
+    verdicts: dict[str, dict[int, str]] = Field(default_factory=dict)
+    """The key of each verdict, by study and seed."""
     tables: dict[str, TableView] = Field(default_factory=dict)
     figures: dict[str, FigureView] = Field(default_factory=dict)

@@ -30,3 +30,20 @@ rule evaluate:
         runtime=minutes,
     shell:
         RUN
+
+
+rule judge:
+    """Run the controls, and give each target its verdict."""
+    input:
+        earlier_receipts,
+    output:
+        "results/receipts/judge/{job}.json",
+    log:
+        "results/logs/judge/{job}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
+    shell:
+        RUN

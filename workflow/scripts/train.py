@@ -1,13 +1,9 @@
-"""Train a shard of models, and ask for their logits while torch is loaded."""
+"""Train a shard of models, and ask for their logits while they are in memory."""
 
-from miaudit.models.stage import train_models
 from miaudit.pipeline.script import stage_job
-from miaudit.signals.stage import score_models
+from miaudit.pipeline.training import train_and_score
 from miaudit.specs import ModelSpec, ScoreSpec
 
 with stage_job(ModelSpec) as (call, specs):
-    trains = not all(call.store.has("models", spec.key) for spec in specs)
-    train_models(call.store, specs, call.device)
-    if trains:
-        tables = [ScoreSpec.model_validate(each) for each in call.job_spec["head_start"]]
-        score_models(call.store, tables, call.device)
+    tables = [ScoreSpec.model_validate(each) for each in call.job_spec["head_start"]]
+    train_and_score(call.store, specs, tables, call.device)

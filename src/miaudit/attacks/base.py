@@ -37,6 +37,10 @@ class Allowance:
     online_references: int
 
 
+ANY_ALLOWANCE = Allowance(views=1, references=4, online_references=8)
+"""For asking an attack what kind of thing it needs, before the counts are settled."""
+
+
 @dataclass(frozen=True)
 class Needs:
     """The planner derives an attack's jobs and its cost from this."""
@@ -59,12 +63,33 @@ class Needs:
     """So many made-up records form the trial's population."""
     access: Literal["labels", "confidences", "weights"] = "confidences"
     data: tuple[Modality, ...] = ("table", "images", "text")
+    reads_logits: bool = False
+    """Whether it reads the class logits themselves, and not only the task's signal."""
     proviso: str = ""
     """Anything more that the attack assumes."""
 
     @property
     def online(self) -> bool:
         return self.source in ("online", "all_candidates")
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its references have the target's recipe."""
+        return bool(self.references) and self.source in ("offline", "online", "rotated")
+
+    @property
+    def queries(self) -> set[str]:
+        return {query.kind for query in (*self.of_model, *self.of_references)}
+
+    @property
+    def needs_classes(self) -> bool:
+        is_derived = self.extraction or (self.references and not self.calibrated)
+        return bool(self.reads_logits or is_derived or self.queries != {"logits"})
+
+    @property
+    def needs_shadow(self) -> bool:
+        """Whether `fit` looks at its rehearsal. `kkt` checks there that it applies."""
+        return self.learns or self.access == "weights"
 
     @property
     def assumes(self) -> str:
@@ -87,6 +112,10 @@ class BaseAttack(Settings):
     def runs(self) -> list[Self]:
         """Itself, or one attack for each of its budgets."""
         return [self]
+
+    def without_shadow(self) -> Self | None:
+        """The attack with settings under which it learns nothing, if there are such."""
+        return None
 
     def objection(self, recipe: Recipe, split: SplitSettings) -> str | None:
         """Why it does not apply to such a target, if it does not."""

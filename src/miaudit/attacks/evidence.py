@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from miaudit.arrays import Floats, Ints, Mask, loss_of_margin, margin
+from miaudit.arrays import Floats, Mask, loss_of_margin
+from miaudit.config.tasks import task_class
 from miaudit.errors import AuditError
 
 if TYPE_CHECKING:
@@ -18,23 +19,27 @@ Reader = Callable[[], "ScoreTable"]
 class Outputs:
     """One model's answers, a row for each record. Logits are read anew, to spare memory."""
 
+    signal: Floats
+    """The task's signal, of shape (records, views). Present if the attack asked for logits."""
     margin: Floats
-    """φ, of shape (records, views). Present if the attack asked for logits."""
+    """The signal on a scale that rises with the fit. For classes, both are the margin φ."""
 
     def __init__(self, readers: Sequence[Reader], logits: Reader | None = None) -> None:
-        """`logits` goes with a reader that gives only margins."""
+        """`logits` goes with a reader that gives only signals."""
         self.probes: dict[str, Floats] = {}
-        """Answers to other kinds of query, of shape (records, views, width)."""
+        """The values of other kinds of query, of shape (records, views, width)."""
         for read in readers:
             table = read()
-            self.labels: Ints = table.labels
+            self.task, self.labels = task_class(table.task), table.labels
             self.member: Mask | None = None if table.member is None else table.member.copy()
-            if table.kind == "logits":
-                self.margin, self._read_logits = margin(table.values, table.labels), read
-            elif table.kind == "margins" and logits:
-                self.margin, self._read_logits = table.values[:, :, 0], logits
-            else:
+            if table.kind not in ("logits", "signals"):
                 self.probes[table.kind] = table.values
+                continue
+            is_raw, self._read_logits = table.kind == "logits", logits or read
+            self.signal = (
+                self.task.signal(table.values, table.labels) if is_raw else table.values[:, :, 0]
+            )
+            self.margin = self.task.margin(self.signal)
 
     @property
     def logits(self) -> Floats:

@@ -33,7 +33,7 @@ class Kkt(Attack):
         )
 
     def objection(self, recipe: Recipe, split: SplitSettings) -> str | None:
-        if not isinstance(recipe.network, Mlp):
+        if recipe.estimator or not isinstance(recipe.network, Mlp):
             return "it reads only MLPs and linear models (`kind: mlp`)"
         if recipe.augmentation or recipe.privacy:
             return "augmentation and DP-SGD put more into the weights than the members' gradients"

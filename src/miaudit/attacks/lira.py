@@ -62,6 +62,8 @@ class LiraOnline(GaussianAttack):
         @lru_cache(1)  # the rehearsal and the target have the same references
         def fitted(*references: Outputs) -> Callable[[Floats], Floats]:
             trial = Trial(references[0], references)
-            return likelihood_ratio(reference_margins(trial), trial.trained_on, self.variance)
+            return likelihood_ratio(
+                [each.signal for each in references], trial.trained_on, self.variance
+            )
 
-        return lambda trial: fitted(*trial.references)(trial.model.margin)
+        return lambda trial: fitted(*trial.references)(trial.model.signal)

@@ -1,8 +1,13 @@
 """Every attack by name, in the order of the tables' rows."""
 
 from pkgutil import resolve_name
+from typing import Any
+
+from pydantic import ValidationError
 
 from miaudit.attacks.base import BaseAttack
+from miaudit.config.base import describe
+from miaudit.errors import AuditError, unknown
 
 ATTACKS = {
     "loss": "miaudit.attacks.loss:Loss",
@@ -29,3 +34,12 @@ ATTACKS = {
 
 def attack_class(name: str) -> type[BaseAttack]:
     return resolve_name(ATTACKS[name])
+
+
+def make_attack(name: str, settings: dict[str, Any]) -> BaseAttack:
+    if name not in ATTACKS:
+        raise AuditError(unknown("attack", name, ATTACKS))
+    try:
+        return attack_class(name).model_validate(settings)
+    except ValidationError as error:
+        raise AuditError(f"settings.{name}: {describe(error)}") from None

@@ -1,6 +1,7 @@
 """RMIA (Zarifzadeh et al.), offline: how many population records a record's ratio beats."""
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -11,6 +12,7 @@ from miaudit.attacks.evidence import Outputs, Rehearsal, Trial
 from miaudit.config.queries import Logits
 
 CHOICES_OF_A = np.linspace(0, 1, 11)
+USUAL_A = 0.3
 
 
 def _probability(outputs: Outputs) -> Floats:
@@ -36,6 +38,9 @@ class Rmia(ReferenceAttack):
     def needs(self, allowance: Allowance) -> Needs:
         logits = (Logits(views=allowance.views),)
         return Needs(logits, logits, self.count(allowance), learns=self.a is None, population=True)
+
+    def without_shadow(self) -> Self:
+        return self.model_copy(update={"a": USUAL_A})
 
     def fit(self, rehearsal: Rehearsal) -> Scorer:
         a = self.a

@@ -29,6 +29,7 @@ class Watson(ReferenceAttack):
             of_references=(query,),
             references=self.count(allowance, self.source),
             source=self.source,
+            reads_logits=self.signal == "confidence",
             access="weights" if white_box else "confidences",
             data=("table", "images") if white_box else Needs.data,
         )

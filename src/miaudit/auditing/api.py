@@ -9,23 +9,20 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from miaudit.attacks.registry import attack_class
+from miaudit.attacks.registry import make_attack
 from miaudit.auditing import from_model, from_scores
-from miaudit.auditing.attacking import choose_headline, run_attacks
-from miaudit.auditing.case import Case, file_hashes
-from miaudit.auditing.metrics import metrics_of
-from miaudit.auditing.outputs import Audit, private_folder, write_outputs
-from miaudit.auditing.references import resumable_store
-from miaudit.auditing.staging import needs_of
-from miaudit.auditing.subjects.opening import open_target, users_function
-from miaudit.auditing.subjects.users_recipe import users_trainer
-from miaudit.auditing.summary import subgroups_of, summarise
-from miaudit.auditing.threads import thread_limit
+from miaudit.auditing.conclusion import conclude
+from miaudit.auditing.outputs import Audit, private_folder
+from miaudit.auditing.prepared import Prepared
+from miaudit.auditing.store import AuditStore, audit_store
 from miaudit.config.audit import AuditSettings
 from miaudit.config.base import describe
 from miaudit.errors import AuditError
-from miaudit.evaluation.worst_case import references_to_pool
-from miaudit.store.entries import Store
+from miaudit.models.opening import open_target, users_function
+from miaudit.models.users_function import users_training_function
+from miaudit.pipeline.overlay import read_config
+from miaudit.store.files import file_hashes
+from miaudit.threads import thread_limit
 
 File = str | os.PathLike[str]
 
@@ -36,6 +33,7 @@ def audit(
     nonmembers: Any = None,
     *,
     label: str | None = None,
+    task: str | None = None,
     out: File = "audit",
     population: Any = None,
     id: str | None = None,
@@ -63,6 +61,7 @@ def audit(
     scores: File | None = None,
     reference_scores: Sequence[File] | None = None,
     attacks: Sequence[str] | None = None,
+    config: File | dict[str, Any] | None = None,
     references: int | None = None,
     seed: int | None = None,
     base_rate: float | None = None,
@@ -72,7 +71,7 @@ def audit(
     fresh: bool | None = None,
     quiet: bool = False,
 ) -> Audit:
-    """Attack a classifier, write a report into `out`, and return the result.
+    """Attack a model, write a report into `out`, and return the result.
 
     `model` is a fitted estimator, a torch module, a function, or a model's file. `members` are the
     records that it trained on, and `nonmembers` are held-out records from the same source. Each is
@@ -82,12 +81,7 @@ def audit(
     raises AuditError.
     """
     given = {n: v for n, v in locals().items() if n in AuditSettings.model_fields and v is not None}
-    try:
-        settings = AuditSettings.model_validate(given)
-    except ValidationError as error:
-        raise AuditError(describe(error)) from None
-    for name in settings.attacks:
-        needs_of(name)
+    settings = _settings(config, given)
     if sum(each is not None for each in (model, endpoint, scores)) != 1:
         raise AuditError("Give one of --model, --endpoint and --scores.")
     sources = {"members": members, "nonmembers": nonmembers, "population": population}
@@ -97,15 +91,29 @@ def audit(
     if scores is None and reference_scores:
         raise AuditError("--reference-scores goes with --scores.")
     folder = Path(out)
-    with _progress_lines(not quiet), resumable_store(folder / "private/unfinished") as resumable:
+    with _progress_lines(not quiet), audit_store(folder) as store:
         if scores is None:
-            stores = Store(folder / "private/store"), resumable
-            case = _from_model(model, network, train, sources, settings, folder, stores)
+            prepared = _from_model(model, network, train, sources, settings, folder, store)
         else:
             is_one = isinstance(reference_scores, str | os.PathLike)
             paths: Any = [reference_scores] if is_one else reference_scores or ()
-            case = from_scores.gather(Path(scores), list(map(Path, paths)), settings)
-        return _conclude(case, settings, folder)
+            prepared = from_scores.prepare(Path(scores), list(map(Path, paths)), settings, store)
+        private_folder(folder)
+        return conclude(prepared, settings, folder)
+
+
+def _settings(config: File | dict[str, Any] | None, given: dict[str, Any]) -> AuditSettings:
+    """The options that are `given` go over those of the config."""
+    stated = config if isinstance(config, dict) else read_config(Path(config)) if config else {}
+    try:
+        settings = AuditSettings.model_validate(
+            {str(name).replace("-", "_"): value for name, value in stated.items()} | given
+        )
+    except ValidationError as error:
+        raise AuditError(describe(error)) from None
+    for name in (*settings.attacks, *settings.settings):
+        make_attack(name, settings.settings.get(name, {}))
+    return settings
 
 
 def _from_model(
@@ -115,39 +123,22 @@ def _from_model(
     sources: dict[str, Any],
     settings: AuditSettings,
     out: Path,
-    stores: tuple[Store, Store],
-) -> Case:
+    store: AuditStore,
+) -> Prepared:
     if not sources.keys() >= {"members", "nonmembers"}:
         raise AuditError("Give --members, the training records, and --nonmembers, held-out ones.")
-    target = open_target(model, network, settings, stores[0])
+    target = open_target(model, network, settings, store.lasting)
     if train is None:
-        trainer = target.trainer()
+        function = target.training_function()
     else:
         members = sources["members"]
         as_tensors = isinstance(members, tuple | list) and hasattr(members[0], "detach")
-        trainer = users_trainer(users_function(train, "--train"), target, as_tensors)
+        function = users_training_function(users_function(train, "--train"), target, as_tensors)
     private_folder(out)
     with thread_limit(settings.cores) if settings.cores else nullcontext():
-        case = from_model.gather(target, trainer, sources, settings, stores)
-    case.hashes.update(file_hashes({"model": model}))
-    return case
-
-
-def _conclude(case: Case, settings: AuditSettings, out: Path) -> Audit:
-    private_folder(out)
-    subgroups = subgroups_of(case)
-    # By the declared share of non-members, so that no attack depends on the membership.
-    smallest = min((len(each.rows) for each in subgroups), default=case.evidence.count)
-    held_out = references_to_pool(smallest * (1 - case.evidence.share))
-    # The simpler attacks vary so much with the seed that one could be found to pass a gate.
-    attacks = [*case.attacks, *["rotation_online"] * (settings.fail_above is not None)]
-    learns = any(attack_class(name).trains_a_network for name in attacks)
-    # The products are small, and on a busy machine their threads would wait on each other.
-    with thread_limit(1, "scipy.linalg", "sklearn.ensemble", *["torch"] * learns):
-        outcomes = run_attacks(case.evidence, attacks, held_out, settings)
-        metrics = metrics_of(case, outcomes, choose_headline(outcomes), settings.seed)
-        summary = summarise(case, outcomes, metrics, subgroups, settings)
-    return write_outputs(out, summary, metrics, case.truth, outcomes)
+        prepared = from_model.prepare(target, function, sources, settings, store)
+    prepared.hashes.update(file_hashes({"model": model}))
+    return prepared
 
 
 @contextmanager

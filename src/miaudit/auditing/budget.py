@@ -1,39 +1,45 @@
 """Sharing a query budget among the attacks that ask about more than the records themselves."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
-from miaudit.auditing.probing import Probing
-from miaudit.auditing.staging import SEARCHES, needs_of
-from miaudit.config.extraction import Extraction
-from miaudit.config.queries import Linearised, Query, Walks
+from miaudit.attacks.base import ANY_ALLOWANCE, BaseAttack
+from miaudit.attacks.registry import make_attack
+from miaudit.config.audit import AuditSettings
+from miaudit.config.queries import Walks
 from miaudit.errors import AuditError
+from miaudit.extraction.distance import RANDOM_GOALS
+from miaudit.pipeline.overlay import merge
 
 MOST_VIEWS = 16
-DEFAULT_QUERIES = {"views": 150_000, "boundary": 1_000_000, "lomime": 10_000}
-BOUNDARY_OVERHEAD = 200  # the random inputs that walks head for
+DEFAULT_VIEW_QUERIES, DEFAULT_WALK_QUERIES = 150_000, 1_000_000
 
 
-def share_out(probing: Probing, attacks: Sequence[str], budget: int | None) -> Probing:
-    """What is left after one query a record goes to them in equal parts."""
-    count = probing.attacked
-    wants_views = probing.labels_only and any(needs_of(n).access != "labels" for n in attacks)
-    takers = [*["views"] * wants_views, *(name for name in SEARCHES if name in attacks)]
-    shares = {n: (budget - count) // len(takers) if budget else DEFAULT_QUERIES[n] for n in takers}
-    searches: dict[str, tuple[Query, int]] = {}
-    least = {
-        "boundary": BOUNDARY_OVERHEAD + count * (1 + Walks().bisections),
-        "lomime": Extraction().auxiliary,
-    }
-    for name in (name for name in SEARCHES if name in attacks):
-        if budget and shares[name] < least[name]:
-            needed = (
-                probing.candidates.count
-                + len(takers) * least[name] * probing.candidates.count // count
-            )
+def share_out(
+    names: list[str], asked: int, candidates: int, labels_only: bool, settings: AuditSettings
+) -> tuple[dict[str, BaseAttack], int]:
+    """The attacks with their settings, and the views of each of the `asked` records.
+
+    What is left after one query a record goes in equal parts to the views, the walks and the
+    extractions. A setting that the user gives holds.
+    """
+    attacks = {name: make_attack(name, settings.settings.get(name, {})) for name in names}
+    needs = {name: attack.needs(ANY_ALLOWANCE) for name, attack in attacks.items()}
+    has_views = labels_only and any(each.access != "labels" for each in needs.values())
+    takers = [name for name, each in needs.items() if each.extraction or "walks" in each.queries]
+    parts, budget = len(takers) + has_views, settings.query_budget
+    share = (budget - asked) // parts if budget and parts else None
+    for name in takers:
+        chosen: dict[str, object]
+        if extraction := needs[name].extraction:
+            least = min(extraction.auxiliary, candidates)
+            chosen = {"extraction": {"auxiliary": least}} | ({"budgets": [share]} if share else {})
+        else:
+            records, steps = asked + needs[name].random_inputs, Walks().bisections
+            fixed = 2 * RANDOM_GOALS + records
+            walks = ((share or DEFAULT_WALK_QUERIES) - fixed) // (records * steps)
+            least = fixed + records * steps
+            chosen = {"distance": {"kind": "walks", "walks": max(1, min(walks, Walks().walks))}}
+        if share is not None and share < least:
+            needed = candidates + parts * least * max(candidates, asked) // asked
             raise AuditError(f"With these attacks, {name} needs a --query-budget of {needed:,}.")
-        walks = (shares[name] - BOUNDARY_OVERHEAD - count) // (count * Walks().bisections)
-        walking = Walks(walks=max(1, min(walks, Walks().walks)))
-        searches[name] = (walking if name == "boundary" else Linearised(), shares[name])
-    views = min(MOST_VIEWS, 1 + shares.get("views", 0) // count)
-    return replace(probing, views=views, searches=searches)
+        attacks[name] = make_attack(name, merge(chosen, settings.settings.get(name, {})))
+    spare = (DEFAULT_VIEW_QUERIES if share is None else share) * has_views
+    return attacks, min(MOST_VIEWS, 1 + spare // asked)

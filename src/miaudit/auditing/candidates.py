@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from miaudit.arrays import Ints
-from miaudit.auditing.subjects.base import Inputs
+from miaudit.data.inputs import Inputs
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,28 @@
 """Which records each reference trains on, so that it has the target's size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from miaudit.arrays import Ints
+from miaudit.attacks.base import Needs
 from miaudit.auditing.candidates import Candidates
+from miaudit.config.audit import AuditSettings
+from miaudit.errors import AuditError
 from miaudit.seeds import generator
+from miaudit.specs import Role
 
 MOST_FOLDS = 8
 # With many candidates, fewer references give the scorer examples enough.
 DEFAULT_REFERENCES, FEWER_REFERENCES, MANY_CANDIDATES = 8, 6, 10_000
 DEFAULT_OFFLINE_REFERENCES = 5
+FEWEST_FOR_OFFLINE = 40
 CLOSE_ENOUGH = 0.05
 
 
 @dataclass(frozen=True)
-class Design:
+class Folds:
     """Blocks of `folds` references. In each block, `inside` of them train on any one candidate."""
 
     folds: int
@@ -25,7 +30,7 @@ class Design:
     blocks: int
 
     @classmethod
-    def of(cls, candidates: Candidates, references: int | None) -> "Design":
+    def of(cls, candidates: Candidates, references: int | None) -> "Folds":
         """The fewest folds that give about this share of members, in two blocks or more."""
         share = candidates.share
         most = MOST_FOLDS if references is None else int(np.clip(references // 2, 2, MOST_FOLDS))
@@ -37,13 +42,45 @@ class Design:
         return cls(folds, inside, max(1, references // folds))
 
 
-def online_sets(candidates: Candidates, design: Design, seed: int) -> Iterator[Ints]:
+def can_go_offline(candidates: Candidates) -> bool:
+    """Whether the population is large enough for offline references by default."""
+    return len(candidates.population) >= max(FEWEST_FOR_OFFLINE, candidates.target_size)
+
+
+def training_sets(
+    candidates: Candidates,
+    needs: Sequence[Needs],
+    by_class: bool,
+    has_population: bool,
+    settings: AuditSettings,
+) -> dict[Role, list[Ints]]:
+    """The rows of the online and the offline references that attacks with these needs may use."""
+    calibrated = [each for each in needs if each.calibrated]
+    has_shadow = len(needs) > 1 or any(each.needs_shadow or each.references for each in needs)
+    if settings.references == 0 or not has_shadow:
+        return {"online": [], "reference": []}
+    folds, strata = Folds.of(candidates, settings.references), candidates.labels * by_class
+    online = list(_online_sets(candidates, folds, strata, settings.seed))
+    needs_online = any(each.online or (each.references and not each.calibrated) for each in needs)
+    needs_offline = any(each.source == "rotated" for each in needs) or not needs_online
+    if not (calibrated and has_population and needs_offline):
+        return {"online": online if calibrated else online[:1], "reference": []}
+    if len(candidates.population) < FEWEST_FOR_OFFLINE:
+        raise AuditError(
+            f"The population has under {FEWEST_FOR_OFFLINE} records that neither file has."
+        )
+    count = settings.references or DEFAULT_OFFLINE_REFERENCES
+    offline = list(_offline_sets(candidates, count, settings.seed))
+    return {"online": online * needs_online, "reference": offline}
+
+
+def _online_sets(candidates: Candidates, design: Folds, strata: Ints, seed: int) -> Iterator[Ints]:
     """More blocks extend fewer."""
     for block in range(design.blocks):
         rng = generator("folds", seed, block)
         shuffled = rng.permutation(candidates.count)
         # Each class is dealt out evenly, so that a rare one reaches as many references as it can.
-        dealt = shuffled[np.argsort(candidates.labels[shuffled], kind="stable")]
+        dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
         fold = np.arange(len(dealt)) % design.folds
         for i in range(design.folds):
             own = np.r_[dealt[(fold + i) % design.folds < design.inside], candidates.shared]
@@ -52,7 +89,7 @@ def online_sets(candidates: Candidates, design: Design, seed: int) -> Iterator[I
             yield rng.permutation(np.r_[rows, rng.permutation(candidates.population)[:lacking]])
 
 
-def offline_sets(candidates: Candidates, count: int, seed: int) -> Iterator[Ints]:
+def _offline_sets(candidates: Candidates, count: int, seed: int) -> Iterator[Ints]:
     """Parts of the population that leave half of it out, for the attacker to rehearse on."""
     size = min(candidates.target_size, len(candidates.population) // 2)
     for index in range(count):

@@ -1,132 +1,125 @@
-"""Gathering a case from a model and its records."""
+"""Preparing an audit of a model: read its records, ask it about them, and choose its references."""
 
 import logging
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from miaudit.arrays import Floats
-from miaudit.auditing.attacking import default_attacks
+from miaudit.attacks.base import ANY_ALLOWANCE
+from miaudit.attacks.registry import make_attack
 from miaudit.auditing.budget import share_out
 from miaudit.auditing.candidates import Candidates
-from miaudit.auditing.case import Case, file_hashes
-from miaudit.auditing.classes import find_classes
-from miaudit.auditing.evidence import Answers, Evidence
-from miaudit.auditing.features import Features
-from miaudit.auditing.inputs.joining import join
-from miaudit.auditing.inputs.labels import Labels
-from miaudit.auditing.inputs.sources import read_source
-from miaudit.auditing.lineup import can_go_offline, line_up
-from miaudit.auditing.probing import Probing
-from miaudit.auditing.references import References, searched
-from miaudit.auditing.replies import gives_labels, log_probabilities, raise_zeros
-from miaudit.auditing.subjects.base import Inputs, Subject, Trainer, take
-from miaudit.auditing.subjects.stand_ins import stand_ins
-from miaudit.auditing.truth import Truth, part
+from miaudit.auditing.folds import can_go_offline, training_sets
+from miaudit.auditing.membership import Membership, part
+from miaudit.auditing.prepared import Prepared, attack_names
+from miaudit.auditing.references import TrainedReferences
+from miaudit.auditing.running import make
+from miaudit.auditing.store import AuditStore
 from miaudit.config.audit import AuditSettings
-from miaudit.data.columns import plain_name
+from miaudit.config.tasks import DEFAULT_TASK, task_class
 from miaudit.data.dataset import check_size
-from miaudit.signals.table import ScoreTable
-from miaudit.store.entries import Store
-from miaudit.store.keys import make_key
+from miaudit.data.features import Features
+from miaudit.data.inputs import take
+from miaudit.models.base import Model, TrainingFunction
+from miaudit.pipeline.planner import Planner
+from miaudit.records.joining import join
+from miaudit.records.sources import read_source
+from miaudit.signals.table import load_signals
+from miaudit.store.files import file_hashes
+from miaudit.tasks.examples import Examples, Fitted
+from miaudit.training.substitutes import substitutes
 
 log = logging.getLogger(__name__)
 
-FEATURE_NUMBERS = 2**26
-BY_POSITION = (
-    "The model numbers its classes. They were taken to be the labels in sorted order; "
-    "--classes gives another."
-)
 
-
-def gather(
-    target: Subject,
-    trainer: Trainer | None,
+def prepare(
+    model: Model,
+    function: TrainingFunction | None,
     sources: Mapping[str, Any],
     settings: AuditSettings,
-    stores: tuple[Store, Store],
-) -> Case:
-    candidates, truth, labels = _read(sources, target, settings)
-    attacked = min(candidates.count, settings.query_budget or candidates.count)
-    truth = truth.first(attacked, "beyond the query budget")
-    log.info(
-        "Asking the model about %d members and %d non-members",
-        truth.member.sum(),
-        (~truth.member).sum(),
-    )
-    rows = np.arange(attacked)
-    replies = target.ask(take(candidates.inputs, slice(attacked)))
-    labels_only = gives_labels(target, replies)
-    classes = find_classes(target, replies, labels_only, labels, settings.classes)
+    store: AuditStore,
+) -> Prepared:
+    target, candidates, membership = _ask_target(model, sources, settings)
+    task, attacked = target.examples.task, len(membership.about)
     has_population = "population" in sources
-    offline_too = has_population and can_go_offline(candidates)
-    attacks = settings.attacks or default_attacks(labels_only, False, offline_too)
-    lineup = line_up(candidates, attacks, has_population, settings)
-    probing = share_out(
-        Probing(candidates, classes, attacked, labels_only, settings.seed),
-        attacks,
-        settings.query_budget,
+    offline = has_population and can_go_offline(candidates)
+    names = attack_names(settings, task.labels_only, False, offline)
+    needs = [make_attack(n, settings.settings.get(n, {})).needs(ANY_ALLOWANCE) for n in names]
+    # Those that the gate adds train no model of their own.
+    sets = training_sets(
+        candidates,
+        needs[: len(settings.attacks) or None],
+        task.has_classes,
+        has_population,
+        settings,
     )
-    asked = attacked * (1 + len(lineup.online)) + len(candidates.labels) * len(lineup.offline)
-    check_size("The models' answers", 4 * asked * probing.views * len(classes.names))
-    logits = probing.logits(target, rows, log_probabilities(target, replies, classes))
-    answers, queries = {"logits": ScoreTable(rows, probing.labels[rows], None, logits)}, {}
-    fingerprint = make_key(np.round(logits.clip(min=-80), 4).tobytes().hex())
-    for name in probing.searches:
-        answers[name], queries[name] = searched(target, probing, name, answers["logits"])
-    online: list[Answers] = []
-    offline: list[Answers] = []
-    if lineup.sizes:
-        references = References(*stores, probing, settings, fingerprint)
-        if trainer is None:
-            shape = len(lineup.first), len(classes.values)
-            options = stand_ins(Features(candidates.inputs), *shape, settings.device)
-            trainer = references.closest(options, lineup.first, logits)
-        online = references.answers(trainer, lineup.online, rows, search=True)
-        everyone = np.r_[rows, candidates.population]
-        offline = references.answers(trainer, lineup.offline, everyone, search=False)
-    raise_zeros([each["logits"].values for each in (answers, *online, *offline)])
-    features, names = _features(take(candidates.inputs, slice(attacked)), settings.id)
-    inputs = features if len(features) == attacked else None
-    return Case(
-        Evidence(answers, online, offline, candidates.share, labels_only, inputs, queries),
-        truth,
+    everyone = attacked + len(candidates.population)
+    is_rotated = sets["reference"] and any(each.source == "rotated" for each in needs)
+    asks_all = bool(is_rotated) and everyone <= (settings.query_budget or everyone)
+    attacks, views = share_out(
+        names, everyone if asks_all else attacked, candidates.count, task.labels_only, settings
+    )
+    asked = attacked * (1 + len(sets["online"])) + everyone * len(sets["reference"])
+    check_size("The models' outputs", 4 * asked * views * max(1, len(task.class_names)))
+    design = TrainedReferences(store, target, candidates, sets, views, settings)
+    design.asks_about_population = asks_all
+    sizes = [len(rows) for rows in sets["online"] or sets["reference"]]
+    if sizes:
+        if function is None:
+            features = Features(candidates.inputs)
+            options = substitutes(features, sizes[0], task, settings.device)
+            function = _closest(
+                options, design, "online" if sets["online"] else "reference", settings
+            )
+        design.use(function)
+    return Prepared(
+        design,
+        membership,
         attacks,
-        classes.names,
-        target.name,
-        candidates.target_size,
-        lineup.sizes,
-        recipe=trainer.name if trainer else "",
-        stands_in=bool(trainer and trainer.stands_in),
-        features=features,
-        feature_names=names,
-        caveats=[
-            *([trainer.caveat] if trainer and trainer.caveat else []),
-            *[BY_POSITION] * classes.by_position,
-        ],
-        hashes={"records": candidates.key, "answers": fingerprint} | file_hashes(sources),
+        sizes,
+        recipe=function.name if function else "",
+        caveats=[*([function.caveat] if function and function.caveat else []), *task.caveats],
+        hashes={"records": candidates.key, "answers": design.fingerprint} | file_hashes(sources),
     )
 
 
-def _read(
-    sources: Mapping[str, Any], target: Subject, settings: AuditSettings
-) -> tuple[Candidates, Truth, Labels]:
-    expects = target.expects
+def _ask_target(
+    model: Model, sources: Mapping[str, Any], settings: AuditSettings
+) -> tuple[Fitted, Candidates, Membership]:
+    kind, expects = task_class(model.task or DEFAULT_TASK), model.expects
     records = join(
         {n: read_source(each, n, settings, expects) for n, each in sources.items()}, expects
     )
-    labels = Labels.of(records, target.classes)
-    return *part(records, labels, settings.id, settings.seed), labels
+    labels = kind.read_labels(records, model.classes)
+    candidates, membership = part(records, labels, settings.id, settings.seed)
+    del records  # the candidates are a copy
+    attacked = min(candidates.count, settings.query_budget or candidates.count)
+    membership = membership.first(attacked, "beyond the query budget")
+    members = membership.member.sum()
+    log.info("Asking the model about %d members and %d non-members", members, attacked - members)
+    predictions = model.predict(take(candidates.inputs, slice(attacked)))
+    task, of_label = kind.of_model(labels, model, predictions, settings.classes)
+    examples = Examples(candidates.inputs, of_label[candidates.labels], task, attacked, settings.id)
+    return Fitted(model, examples, task.values(model, predictions)), candidates, membership
 
 
-def _features(inputs: Inputs, id_column: str | None) -> tuple[Floats, list[str]]:
-    """Of as many records as fit, and the column that each feature comes from."""
-    if isinstance(inputs, pd.DataFrame) and id_column:
-        inputs = inputs[[name for name in inputs if plain_name(name) != plain_name(id_column)]]
-    features = Features(inputs, side=16)
-    width = features(take(inputs, slice(1))).size
-    rows = features(take(inputs, slice(max(1_000, FEATURE_NUMBERS // width))))
-    names = ["pixels"] * width if features.are_images else list(map(str, features.encoding.sources))
-    return rows.reshape(len(rows), -1), names
+def _closest(
+    options: list[TrainingFunction], design: TrainedReferences, role: Any, settings: AuditSettings
+) -> TrainingFunction:
+    """The recipe whose first reference fits about as many candidates as well as the target does."""
+    planner, tables = Planner(design, ()), []
+    for option in options:
+        design.use(option)
+        tables.append(planner.logits(design.reference(role, 0)))
+    tables.append(planner.logits(design.target))
+    make(design, tables, settings)
+
+    def fits(key: str) -> Floats:
+        table = load_signals(design.store, key)
+        margins = task_class(table.task).margin(table.values[:, :, 0])
+        return np.sort(np.exp(-np.logaddexp(0, -margins)).mean(axis=1))
+
+    *theirs, own = map(fits, tables)
+    return options[int(np.argmin([np.abs(each - own).mean() for each in theirs]))]

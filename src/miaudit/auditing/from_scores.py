@@ -1,6 +1,7 @@
-"""Gathering a case from score tables alone. The target's membership is taken out here."""
+"""Preparing an audit of score tables alone. The target's membership is taken out here."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -8,26 +9,29 @@ import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Mask
-from miaudit.auditing.attacking import default_attacks
-from miaudit.auditing.case import Case, file_hashes
-from miaudit.auditing.evidence import Answers, Evidence
-from miaudit.auditing.inputs.score_files import ScoreFile, read_score_file
-from miaudit.auditing.replies import raise_zeros
-from miaudit.auditing.threads import in_threads
-from miaudit.auditing.truth import Truth
+from miaudit.attacks.registry import make_attack
+from miaudit.auditing.given_tables import GivenTables
+from miaudit.auditing.membership import Membership
+from miaudit.auditing.prepared import Prepared, attack_names
+from miaudit.auditing.score_files import ScoreFile, read_score_file
 from miaudit.config.audit import MAX_REFERENCES, AuditSettings
 from miaudit.data.dataset import check_size
 from miaudit.errors import AuditError
 from miaudit.progress import Progress
 from miaudit.seeds import generator
 from miaudit.signals.table import ScoreTable
+from miaudit.store.entries import Store
+from miaudit.store.files import file_hashes
+from miaudit.threads import in_threads
 
 UNCOVERED = "no reference on one side"
 LEAST_COVERED_ONLINE = 0.85  # the share of candidates with both an IN and an OUT reference
 LEAST_COVERED_OFFLINE = 0.4  # the share with an OUT reference
 
 
-def gather(scores: Path, reference_scores: Sequence[Path], settings: AuditSettings) -> Case:
+def prepare(
+    scores: Path, reference_scores: Sequence[Path], settings: AuditSettings, store: Store
+) -> Prepared:
     if len(reference_scores) > MAX_REFERENCES:
         raise AuditError(f"The limit is {MAX_REFERENCES:,} references.")
     target = read_score_file(scores, settings.group)
@@ -44,30 +48,27 @@ def gather(scores: Path, reference_scores: Sequence[Path], settings: AuditSettin
     about = about.assign(member=target.member[order], label=target.labels[order])
     if target.groups is not None:
         about["group"] = target.groups[order]
-    truth = Truth(about, about[:0].assign(reason="")).only(covered, UNCOVERED)
+    membership = Membership(about, about[:0].assign(reason="")).only(covered, UNCOVERED)
     candidates = target.records[order[covered]]
     # The attacker's own records are those that all the offline references have answered on.
     own = reduce(pd.Index.intersection, [each.records for each in offline or [target]])
     own = own.difference(target.records)
     everyone = candidates.append(own[generator("own", settings.seed).permutation(len(own))])
     sizes = [int(each.member.sum()) for each in online or offline]
-    evidence = Evidence(
-        _answers(target, candidates, blind=True),
-        _in_blocks([_answers(online.pop(0), candidates) for _ in range(len(online))]),
-        [_answers(offline.pop(0), everyone) for _ in range(len(offline))],
-        float(truth.member.mean()),
+    design = GivenTables(
+        store,
+        settings.seed,
+        replace(_table(target, candidates), member=None),
+        _in_blocks([_table(online.pop(0), candidates) for _ in range(len(online))]),
+        [_table(offline.pop(0), everyone) for _ in range(len(offline))],
+        (int(target.member.sum()), float(membership.member.mean())),
     )
-    raise_zeros(
-        [each["logits"].values for each in (evidence.target, *evidence.online, *evidence.offline)]
-    )
+    names = attack_names(settings, False, True, len(everyone) > len(candidates))
     files = {"scores": scores} | {f"reference {i}": path for i, path in enumerate(reference_scores)}
-    return Case(
-        evidence,
-        truth,
-        settings.attacks or default_attacks(False, True, bool(evidence.offline)),
-        [str(i) for i in range(target.logits.shape[2])],
-        "score tables",
-        int(target.member.sum()),
+    return Prepared(
+        design,
+        membership,
+        {name: make_attack(name, settings.settings.get(name, {})) for name in names},
         sizes if all(sizes) else [],
         hashes=file_hashes(files),
     )
@@ -115,18 +116,15 @@ def _covered(online: list[ScoreFile], records: pd.Index, has_offline: bool) -> M
     return has_out if has_out.mean() >= LEAST_COVERED_OFFLINE and not has_offline else None
 
 
-def _answers(file: ScoreFile, records: pd.Index, blind: bool = False) -> Answers:
+def _table(file: ScoreFile, records: pd.Index) -> ScoreTable:
     rows = file.records.get_indexer(records)
-    member = None if blind else file.member[rows]
-    return {
-        "logits": ScoreTable(np.arange(len(rows)), file.labels[rows], member, file.logits[rows])
-    }
+    return ScoreTable(np.arange(len(rows)), file.labels[rows], file.member[rows], file.logits[rows])
 
 
-def _in_blocks(references: list[Answers]) -> list[Answers]:
+def _in_blocks(references: list[ScoreTable]) -> list[ScoreTable]:
     """Complementary pairs side by side, whatever the order of the files. One without a partner
     is left out, unless most have none."""
-    masks = [np.asarray(each["logits"].member) for each in references]
+    masks = [np.asarray(each.member) for each in references]
     waiting: dict[bytes, int] = {}
     paired: list[int] = []
     for i, mask in enumerate(masks):

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from miaudit.auditing.attacking import Outcome
-from miaudit.auditing.truth import Truth
+from miaudit.arrays import Floats
+from miaudit.auditing.membership import Membership
 from miaudit.evaluation.roc import Roc
 from miaudit.report.audit_page import audit_page
 from miaudit.report.audit_words import conclusion
@@ -63,14 +63,15 @@ def write_outputs(
     out: Path,
     summary: dict[str, Any],
     metrics: pd.DataFrame,
-    truth: Truth,
-    outcomes: dict[str, Outcome],
+    membership: Membership,
+    scores: dict[str, Floats],
 ) -> Audit:
-    scores = {name: outcome.scores for name, outcome in outcomes.items()}
-    order = np.argsort(-scores[summary["attack"]], kind="stable")
-    records = _tidy(truth.about.assign(**scores).iloc[order])
+    """`scores` may end early, for an attack on a sample of the candidates."""
+    curves = {name: Roc.of(membership.member[: len(own)], own) for name, own in scores.items()}
+    about = membership.about.assign(**{name: pd.Series(own) for name, own in scores.items()})
+    order = np.argsort(-about[summary["attack"]].to_numpy(), kind="stable")
+    records = _tidy(about.iloc[order])
     records.insert(3, "rank", np.arange(1, len(records) + 1))
-    curves = {name: Roc.of(truth.member, own) for name, own in scores.items()}
     texts = {
         "summary.json": json.dumps(summary, indent=2, allow_nan=False) + "\n",
         "report.html": audit_page(summary, metrics, curves),
@@ -85,7 +86,7 @@ def write_outputs(
             place(name).write_text(text, encoding="utf-8")
         write_csv(place("metrics.csv"), metrics)
         records.to_parquet(place("private/records.parquet"), index=False)
-        _tidy(truth.set_aside).to_parquet(place("private/set_aside.parquet"), index=False)
+        _tidy(membership.set_aside).to_parquet(place("private/set_aside.parquet"), index=False)
         exposed = records[records["member"]][:MOST_EXPOSED]
         write_csv(place("private/most_exposed.csv"), _without_formulas(exposed))
     return Audit(summary, metrics, records, out / "report.html")

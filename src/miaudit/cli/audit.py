@@ -19,6 +19,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "model": ("FILE", ".skops, .onnx, .safetensors, or XGBoost's or LightGBM's own file"),
         "train": ("MODULE:FUNCTION", "makes a reference from (inputs, labels)"),
         "train-version": ("NAME", "reuse the references of that function under this name"),
+        "task": ("NAME", "classification or regression, if the model does not say"),
         "network": ("MODULE:FUNCTION", "returns the torch module that the weights belong to"),
         "outputs": (
             "WORDS",
@@ -31,7 +32,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "members": ("PATH", "all that the model trained on"),
         "nonmembers": ("PATH", "held out, from the same source"),
         "population": ("PATH", "further records that it did not train on"),
-        "label": ("COLUMN", "the class"),
+        "label": ("COLUMN", "the class, or the number to predict"),
         "id": ("COLUMN", "names a record in private/"),
         "group": ("COLUMN", "give the risk for each of its values"),
         "drop": ("A,B", "columns that the model does not take"),
@@ -59,6 +60,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     "the audit": {
         "out": ("DIR", "where the report goes (default: audit)"),
         "attacks": ("A,B", "(default: those that apply and are quick)"),
+        "config": ("FILE", "YAML with any of these options, and each attack's `settings`"),
         "references": ("N", "models to train (default: 6 to 16)"),
         "base-rate": ("SHARE", "of members, for the precision (default: 0.1)"),
         "fail-above": ("TPR", "pass only if the TPR at 1%% FPR is shown to be under this"),

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from miaudit.config.base import Settings
+from miaudit.config.tasks import TaskName
 
 MAX_REFERENCES = 4_096
 
@@ -22,7 +23,9 @@ Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed)]
 class AuditSettings(Settings):
     """`miaudit audit --help` and docs/audit.md describe each."""
 
+    format_version: int = Field(1, ge=1, le=1)
     label: str | None = None
+    task: TaskName | None = None
     id: str | None = None
     group: str | None = None
     drop: Names = ()
@@ -44,6 +47,7 @@ class AuditSettings(Settings):
     batch_size: PositiveInt = 256
     timeout: PositiveFloat = 30.0
     attacks: Names = ()
+    settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
     references: int | None = Field(None, ge=0, le=MAX_REFERENCES)
     seed: NonNegativeInt = 0
     base_rate: float = Field(0.1, gt=0, lt=1)

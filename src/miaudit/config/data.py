@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from miaudit.config.base import Settings
+from miaudit.config.tasks import DEFAULT_TASK, TaskName
 
 Modality = Literal["table", "images", "text"]
 
@@ -17,7 +18,9 @@ class TableFile(Settings):
     path: Path
     """The file, absolute or relative to the working directory."""
     label: str
-    """The column that holds the class."""
+    """The column that holds the class, or the number to predict."""
+    task: TaskName = DEFAULT_TASK
+    """`classification` or `regression`."""
     drop: tuple[str, ...] = ()
     """Columns that are not features, such as ids."""
     categorical: tuple[str, ...] = ()

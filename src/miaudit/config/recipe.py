@@ -1,13 +1,14 @@
 """Recipes: a network, how it trains, and its defense."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from miaudit.config.base import Settings
 from miaudit.config.data import Modality
 
+NOT_IN_KEYS = ("min_accuracy", "shard_size")
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -84,6 +85,19 @@ def accepted_data(network: Network) -> tuple[Modality, ...]:
     return ("table", "images") if isinstance(network, Mlp | Custom) else ("images",)
 
 
+class Estimator(Settings):
+    """A scikit-learn estimator, or one of XGBoost's or LightGBM's."""
+
+    name: str = Field(pattern=r"^(sklearn|xgboost|lightgbm)(\.[A-Za-z]\w*)+$")
+    """Its import path, such as `sklearn.ensemble.RandomForestClassifier`."""
+    params: dict[str, Any] = Field(default_factory=dict)
+    """Its arguments. A mapping with a `name` among them, as in a pipeline's `steps`, is an
+    estimator too."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
 class Augmentation(Settings):
     """Random changes to images, in training and in an attack's queries."""
 
@@ -142,6 +156,8 @@ class Recipe(Training):
 
     network: Network = Mlp()
     """The architecture, chosen by `kind`."""
+    estimator: Estimator | None = None
+    """In place of a network and its training."""
     augmentation: Augmentation | None = None
     """For images only."""
     privacy: Privacy | None = None
@@ -154,8 +170,24 @@ class Recipe(Training):
     shard_size: PositiveInt = 8
     """Models a job. It changes no model."""
 
+    @model_validator(mode="after")
+    def _an_estimator_trains_itself(self) -> Self:
+        unused = self.model_dump(exclude_defaults=True).keys() - {"estimator", *NOT_IN_KEYS}
+        if self.estimator and unused:
+            raise ValueError(f"an estimator takes no {min(unused)}: give its settings in `params`")
+        return self
+
+    @property
+    def name(self) -> str:
+        """What the tables call its models."""
+        return (
+            self.estimator.name.rpartition(".")[2] if self.estimator else network_name(self.network)
+        )
+
     def undefended(self) -> "Recipe":
         """For students and surrogates, which also see no true label to choose an epoch by."""
+        if self.estimator:
+            return STUDENT
         return self.model_copy(update={"privacy": None, "l2": 0.0, "keep": "last"})
 
     def defenses(self) -> str:
@@ -164,7 +196,7 @@ class Recipe(Training):
         if privacy := self.privacy:
             budget = f"epsilon={privacy.epsilon:g}" if privacy.epsilon else None
             parts.append(f"DP-SGD {budget or f'noise={privacy.noise_multiplier:g}'}")
-        if isinstance(self.network, Mlp) and self.network.dropout:
+        if not self.estimator and isinstance(self.network, Mlp) and self.network.dropout:
             parts.append(f"dropout p={self.network.dropout:g}")
         if self.l2:
             parts.append(f"L2 lambda={self.l2:g}")
@@ -172,4 +204,15 @@ class Recipe(Training):
 
     def identity(self) -> dict[str, object]:
         """The settings that decide the weights."""
-        return self.model_dump(mode="json", exclude={"min_accuracy", "shard_size"})
+        if self.estimator:
+            return self.model_dump(mode="json", include={"estimator"})
+        return self.model_dump(mode="json", exclude={"estimator", *NOT_IN_KEYS})
+
+
+# The network that imitates a model which is not one of miaudit's own.
+STUDENT = Recipe(
+    network=Mlp(hidden=(128,), activation="tanh", dropout=0, initial="pytorch"),
+    optimizer="adamw",
+    learning_rate=0.003,
+    min_accuracy=0,
+)

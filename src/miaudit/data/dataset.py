@@ -7,6 +7,7 @@ import numpy as np
 
 from miaudit.arrays import Array, Floats, Ints
 from miaudit.config.data import Modality
+from miaudit.config.tasks import DEFAULT_TASK
 from miaudit.errors import AuditError
 from miaudit.store.entries import Store
 
@@ -21,10 +22,11 @@ class Dataset:
     inputs: Array
     """Tables: (records, features). Images: uint8 (records, height, width, channels).
     Text: strings (records, 1 or 2)."""
-    labels: Ints
+    labels: Array
     class_names: tuple[str, ...]
     one_hot: Spans = ()
     """The start and the end of each run of features that stands for one categorical column."""
+    task: str = DEFAULT_TASK
 
     @classmethod
     def labelled(cls, inputs: Array, labels: Array) -> "Dataset":
@@ -73,11 +75,14 @@ def save_dataset(store: Store, key: str, dataset: Dataset) -> None:
             "class_names": dataset.class_names,
             "shape": inputs.shape,
             "one_hot": dataset.one_hot,
+            "task": dataset.task,
         }
 
 
 def load_dataset(store: Store, keys: list[str]) -> Dataset:
     """The data sets under `keys`, end to end."""
+    if examples := store.held("data", keys[0]):
+        return examples.dataset
 
     def joined(name: str) -> Array:
         parts = [np.load(store.file("data", key, name)) for key in keys]
@@ -85,7 +90,8 @@ def load_dataset(store: Store, keys: list[str]) -> Dataset:
 
     facts = store.facts("data", keys[0])
     class_names, one_hot = tuple(facts["class_names"]), tuple(map(tuple, facts["one_hot"]))
-    return Dataset(joined("inputs.npy"), joined("labels.npy"), class_names, one_hot)
+    task = facts.get("task", DEFAULT_TASK)
+    return Dataset(joined("inputs.npy"), joined("labels.npy"), class_names, one_hot, task)
 
 
 def load_fingerprints(store: Store, key: str) -> Ints:

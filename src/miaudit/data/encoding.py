@@ -6,6 +6,7 @@ import pandas as pd
 from miaudit.arrays import Floats
 from miaudit.data.dataset import Spans, check_size
 
+MAX_CATEGORIES = 1_000
 ROWS_AT_ONCE = 50_000
 
 
@@ -22,9 +23,9 @@ class Encoding:
         self._gapped = frame[self._numeric].isna().any().to_numpy(bool)
         known = np.ma.masked_invalid(sample)
         are_bits = ((sample == 0) | (sample == 1) | known.mask).all(axis=0)
-        self._centre = np.where(are_bits, 0, known.mean(axis=0).filled(0))
+        self.centre = np.where(are_bits, 0, known.mean(axis=0).filled(0))
         spread = known.std(axis=0).filled(0)
-        self._spread = np.where(are_bits | (spread == 0), 1, spread)
+        self.spread = np.where(are_bits | (spread == 0), 1, spread)
         self._categories = {
             name: _commonest(frame[name], most_categories)
             for name in frame.columns.difference(self._numeric, sort=False)
@@ -42,7 +43,7 @@ class Encoding:
         features = np.zeros((len(frame), len(self.sources)), np.float32)
         for start in range(0, len(frame), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
-            numbers = (self._numbers(frame.iloc[rows]) - self._centre) / self._spread
+            numbers = (self._numbers(frame.iloc[rows]) - self.centre) / self.spread
             count, gaps = numbers.shape[1], np.isnan(numbers[:, self._gapped])
             features[rows, :count] = np.nan_to_num(numbers, copy=False, posinf=0, neginf=0)
             features[rows, count : count + gaps.shape[1]] = gaps
@@ -53,9 +54,9 @@ class Encoding:
 
     def decode(self, features: Floats) -> pd.DataFrame:
         count = len(self._numeric)
-        numbers = features[:, :count] * self._spread + self._centre
+        numbers = features[:, :count] * self.spread + self.centre
         # A model may know 63.0 as a category, so float32's rounding must not move it.
-        error = np.finfo(np.float32).eps * np.abs(numbers - self._centre)
+        error = np.finfo(np.float32).eps * np.abs(numbers - self.centre)
         numbers = np.where(np.abs(numbers - numbers.round()) <= error, numbers.round(), numbers)
         absent = features[:, count : count + self._gapped.sum()] > 0.5
         numbers[:, self._gapped] = np.where(absent, np.nan, numbers[:, self._gapped])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from miaudit.arrays import Mask
+from miaudit.arrays import Array, Mask
 from miaudit.seeds import generator
 from miaudit.specs import SplitSpec
 from miaudit.store.entries import Store
@@ -17,4 +17,11 @@ def draw_membership(store: Store, spec: SplitSpec) -> None:
 
 
 def load_membership(store: Store, split: str) -> Mask:
-    return np.load(store.file("membership", split, "member.npy"))
+    return load_annotations(store, split)["member"]
+
+
+def load_annotations(store: Store, split: str) -> dict[str, Array]:
+    """`member` and, in an audit, what else is known of each candidate: `id`, `group`, `copies`."""
+    return store.held("membership", split) or {
+        "member": np.load(store.file("membership", split, "member.npy"))
+    }

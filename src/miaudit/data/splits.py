@@ -67,6 +67,8 @@ def make_split(store: Store, spec: SplitSpec) -> None:
 
 
 def load_split(store: Store, key: str) -> Split:
+    if split := store.held("splits", key):
+        return split
     with np.load(store.file("splits", key, "pools.npz")) as pools:
         return Split(store.facts("splits", key)["data"], dict(pools))
 

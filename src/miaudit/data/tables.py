@@ -10,18 +10,17 @@ import pandas as pd
 
 from miaudit.arrays import Array, Floats, Ints
 from miaudit.config.data import TableFile
+from miaudit.config.tasks import task_class
 from miaudit.data.cells import Cells, TextColumn, decimal_mark
 from miaudit.data.columns import find_column, plain, plain_name
 from miaudit.data.dataset import MAX_CLASSES, Dataset
-from miaudit.data.encoding import Encoding
+from miaudit.data.encoding import MAX_CATEGORIES, Encoding
 from miaudit.data.labels import are_markers, are_missing, are_numbers, class_names
 from miaudit.data.sheets import is_filled, read_cells
 from miaudit.data.spelling import as_text, loosely
 from miaudit.errors import AuditError
 
 log = logging.getLogger(__name__)
-
-MAX_CATEGORIES = 1_000
 
 
 def read_table(file: TableFile) -> Dataset:
@@ -34,13 +33,20 @@ def read_table(file: TableFile) -> Dataset:
     used = [name for name in names if name not in dropped and is_filled(frame[name]).any()]
     try:
         columns = _parsed(cells, used, categorical)
-        labels, classes = _labels(frame[label], label in categorical)
+        if task_class(file.task).has_classes:
+            labels, classes = _labels(frame[label], label in categorical)
+        else:
+            labels, classes = _standardised(_parsed(cells, [label], set())[label], label), ()
         if not columns:
             raise AuditError("There is no column besides the label.")
         tidy = pd.DataFrame({n: _feature(n, columns[n]) for n in sorted(columns, key=plain_name)})
         encoding = Encoding(tidy, MAX_CATEGORIES)
-        dataset = Dataset.labelled(encoding.encode(tidy), labels)
-        return replace(dataset, class_names=classes, one_hot=encoding.one_hot)
+        dataset = Dataset(encoding.encode(tidy), labels, classes, encoding.one_hot, file.task)
+        return (
+            replace(dataset, labels=Dataset.labelled(dataset.inputs, labels).labels)
+            if classes
+            else dataset
+        )
     except AuditError as error:
         raise AuditError(f"{file.path}: {error}") from None
 
@@ -82,6 +88,12 @@ def _labels(column: pd.Series, markers_are_classes: bool) -> tuple[Ints, tuple[s
     key = loosely if are_numbers(names) and not markers_are_classes else plain
     order = sorted(range(len(names)), key=lambda i: (key(names[i]), names[i]))
     return np.argsort(order)[codes], tuple(class_names([names[i] for i in order]))
+
+
+def _standardised(column: Floats | TextColumn, name: str) -> Array:
+    if isinstance(column, TextColumn) or not (np.isfinite(column).all() and column.std()):
+        raise AuditError(f"The label '{name}' should be a number in every row, and should vary.")
+    return (column - column.mean()) / column.std()
 
 
 def _distinct_labels(column: pd.Series) -> tuple[Ints, list[str]]:

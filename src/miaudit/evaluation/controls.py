@@ -4,54 +4,52 @@ Each gives a p-value, which is 1 for a difference that is too small to matter. A
 references have the shape (references, records).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 import numpy as np
 from scipy.special import ndtr
 
-from miaudit.arrays import Floats, Ints, Mask, auc
+from miaudit.arrays import Array, Floats, Mask, auc
 from miaudit.evaluation.intervals import tpr_interval
 from miaudit.evaluation.worst_case import FPR, Scored, pooled_roc
 
-TOLERATED_ACCURACY_GAP = 0.05
+TOLERATED_UTILITY_GAP = 0.05
 TOLERATED_PROBABILITY_GAP = 0.01
 TOLERATED_AUC_GAP = 0.02
 TOLERATED_SHARE_OF_LEAK = 0.25  # of the references' AUC above one half
 TOLERATED_TPR = 0.04
 FEWEST_TO_COMPARE = 10
-BETTER_THAN_CHANCE_Z = 2.0
+BETTER_THAN_CHANCE_Z, SHUFFLES = 2.0, 50
 REFIT_DISTANCE = 0.25  # as a share of the nearest reference's
 
 
-def accuracy_test(target_right: Mask, references_right: Mask, used: Mask) -> tuple[float, float]:
-    """The references' accuracy where `used`, and a p-value for the target's being far from it."""
-    by_record = references_right.mean(axis=0, where=used)
-    gaps = target_right - by_record
-    leads = (references_right - target_right.astype(float)) * used
-    by_model = leads.sum(axis=1) / used.sum(axis=1).clip(min=1)
+def utility_test(target: Floats, references: Floats, used: Mask) -> tuple[float, float]:
+    """The references' utility where `used`, and a p-value for the target's being far from it."""
+    by_record = references.mean(axis=0, where=used)
+    gaps = target - by_record
+    by_model = ((references - target) * used).sum(axis=1) / used.sum(axis=1).clip(min=1)
     error = gaps.std() / np.sqrt(len(gaps))
-    p_value = _p_value(abs(gaps.mean()), TOLERATED_ACCURACY_GAP, error, by_model)
+    p_value = _p_value(abs(gaps.mean()), TOLERATED_UTILITY_GAP, error, by_model)
     return float(by_record.mean()), min(1, 2 * p_value)
 
 
-def is_no_better_than_chance(predicted: Ints, labels: Ints) -> bool:
-    """Whether predictions that vary have nothing to do with the labels."""
-    classes = 1 + max(predicted.max(), labels.max())
-    said, true = (np.bincount(each, minlength=classes) / len(each) for each in (predicted, labels))
-    if (1 - said.max()) * len(labels) < FEWEST_TO_COMPARE:
-        return False
-    chance = said @ true
-    # The variance of the accuracy when the predictions are shuffled.
-    variance = (chance + chance**2 - said * true @ (said + true)) / len(labels)
-    return bool((predicted == labels).mean() <= chance + BETTER_THAN_CHANCE_Z * np.sqrt(variance))
+def beats_chance(utility: Callable[[Floats, Array], Floats], values: Floats, labels: Array) -> bool:
+    """Whether the values suit their own labels better than others', or hardly vary at all."""
+    rng = np.random.default_rng(0)
+    chance = np.array([utility(values, rng.permutation(labels)).mean() for _ in range(SHUFFLES)])
+    if chance.std() * len(labels) < 1:
+        return True
+    return bool(
+        utility(values, labels).mean() > chance.mean() + BETTER_THAN_CHANCE_Z * chance.std()
+    )
 
 
 def agreement_test(target: Floats, member: Mask, references: Floats, inside: Mask) -> float | None:
     """Whether the target is over twice as far from the references as they are from each other.
 
-    The values are the true class's probabilities. Two models are compared on the records that
-    neither trained on.
+    The values are exp(−loss), which is the true class's probability.
+    Two models are compared on the records that neither trained on.
     """
 
     def distances(pairs: list[tuple[Floats, Floats, Mask]]) -> Floats:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from miaudit.arrays import Floats, Ints, Mask
+from miaudit.attacks.stage import load_scores
+from miaudit.config.tasks import task_class
 from miaudit.data.membership import load_membership
 from miaudit.errors import AuditError
 from miaudit.evaluation.metrics import measure
@@ -45,25 +47,26 @@ def load_predictions(store: Store, key: str, whose: Literal["target", "surrogate
 
 def _evaluate(store: Store, spec: EvaluationSpec) -> None:
     member = load_membership(store, spec.split)
-    with np.load(store.file("attacks", spec.attack, FILE)) as saved:
-        scores = saved["target"]
-        rehearsed = "rehearsal" in saved
-        guide = (
-            Roc.of(saved["rehearsal_member"], saved["rehearsal"])
-            if rehearsed
-            else saved["threshold"]
-        )
+    scores, held_out, threshold = load_scores(store, spec.attack)
+    guide = Roc.of(*held_out[0]) if held_out else threshold
+    if guide is None:  # with no model to set it on, the attacker names the declared share
+        guide = float(np.quantile(scores, 1 - store.facts("splits", spec.split)["share"]))
     attacked = member[: len(scores)]
     if min(attacked.sum(), (~attacked).sum()) < 2:
         raise AuditError(f"{len(scores)} candidates are too few to evaluate. Raise `candidates`.")
     table = load_table(store, spec.target_logits)
+    task = task_class(table.task)
     predicted = table.values[:, 0].argmax(axis=1)
     predictions: dict[str, Any] = {"target": predicted[~member]}
     metrics: dict[str, Any] = {
         **measure(attacked, scores, guide, spec.fprs),
         **_costs(store, spec),
-        "train_accuracy": (predicted == table.labels)[member].mean(),
-        "test_accuracy": (predicted == table.labels)[~member].mean(),
+        f"train_{task.utility_name}": task.utility(
+            table.values[member], table.labels[member]
+        ).mean(),
+        f"test_{task.utility_name}": task.utility(
+            table.values[~member], table.labels[~member]
+        ).mean(),
         **_circumstances(store, spec),
     }
     if spec.surrogate_logits:
@@ -82,14 +85,10 @@ def _circumstances(store: Store, spec: EvaluationSpec) -> dict[str, Any]:
     """What the earlier stages found out about the data, the defense and the extraction."""
     split = store.facts("splits", spec.split)
     data = store.facts("data", split["data"][0])
-    found = {
-        "records": data["shape"][0],
-        "features": math.prod(data["shape"][1:]),
-        "classes": len(data["class_names"]),
-        "training_size": split["size"],
-        "attacker_size": split["attacker_size"],
-        "duplicates": split["duplicates"],
-    }
+    found = {"classes": len(data["class_names"]), "training_size": split["size"]}
+    if "shape" in data:  # miaudit drew the split from a stored data set
+        found |= {"records": data["shape"][0], "features": math.prod(data["shape"][1:])}
+        found |= {name: split[name] for name in ("attacker_size", "duplicates")}
     for model in filter(None, [spec.target, spec.surrogate]):
         facts = store.facts("models", model)
         found |= {name: facts[name] for name in RECORDED_WITH_MODELS if name in facts}

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from miaudit.arrays import Array, Floats, Ints
 from miaudit.extraction.domain import Domain
-from miaudit.models.feed import Feed
+from miaudit.training.feed import Feed
 
 NUMBERS_AT_ONCE = 2**20
 

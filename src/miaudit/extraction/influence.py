@@ -16,8 +16,8 @@ from miaudit.errors import AuditError
 from miaudit.extraction.domain import Domain
 from miaudit.extraction.flat import FlatModel
 from miaudit.extraction.log import QueryLog
-from miaudit.models.feed import Feed
 from miaudit.store.entries import Store
+from miaudit.training.feed import Feed
 
 MOST_NUMBERS = 2**28  # of queries held at once; a longer log gives its latest
 RIVAL_TEMPERATURE = 2.0

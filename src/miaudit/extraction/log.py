@@ -1,45 +1,19 @@
 """The query log: every query and its answer, in order, as Parquet parts in the store."""
 
 import hashlib
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from miaudit.arrays import Array, Floats, Ints
 from miaudit.data.dataset import check_size
 from miaudit.extraction.domain import Domain
-from miaudit.store.entries import Store, check_format
-
-FORMAT_VERSION = 1
-FILE = "queries.parquet"
+from miaudit.store.entries import Store
+from miaudit.store.query_logs import read_parts, write_part
 
 
 def fingerprints(packed: Array) -> list[bytes]:
     return [hashlib.sha256(row).digest()[:12] for row in np.ascontiguousarray(packed)]
-
-
-def read_parts(store: Store, key: str) -> Iterator[pa.Table]:
-    """Up to the first that is missing."""
-    count = 0
-    while store.has("queries", part := _part(key, count)):
-        path = store.file("queries", part, FILE)
-        table = pq.ParquetFile(path).read()
-        check_format(table.schema.metadata[b"format_version"].decode(), FORMAT_VERSION, path)
-        yield table
-        count += len(table)
-
-
-def write_part(store: Store, key: str, start: int, table: pa.Table, about: dict[str, str]) -> None:
-    metadata = {"format_version": str(FORMAT_VERSION), **about}
-    store.discard("queries", _part(key, start))  # one may be left from beyond a lost part
-    with store.create("queries", _part(key, start)) as entry:
-        pq.write_table(table.replace_schema_metadata(metadata), entry.folder / FILE)
-
-
-def _part(key: str, start: int) -> str:
-    return f"{key}/{start:010d}"
 
 
 class QueryLog:

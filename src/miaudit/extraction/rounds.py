@@ -19,13 +19,13 @@ from miaudit.extraction.log import QueryLog, fingerprints
 from miaudit.extraction.oracle import LabelOracle
 from miaudit.extraction.selection import pool_size, select
 from miaudit.extraction.synthesis import Synthesiser
-from miaudit.models.build import can_capture, can_stack
-from miaudit.models.feed import make_picks
-from miaudit.models.learner import Course, Learner, Pupil
-from miaudit.models.loop import train
-from miaudit.models.predict import accuracy, batches
 from miaudit.progress import Progress
 from miaudit.seeds import derive_seed, generator
+from miaudit.training.build import can_capture, can_stack
+from miaudit.training.feed import make_picks
+from miaudit.training.loop import train
+from miaudit.training.predict import accuracy, batches
+from miaudit.training.trainer import Replica, Trainer, TrainingConfig
 
 POOL_NUMBERS = 2**24  # a larger round chooses from several pools, one after another
 FEWEST_BATCHES = 8  # an epoch over few queries still takes this many steps
@@ -140,14 +140,14 @@ class Extractor:
         rows, training = self._training_rows(end), self._settings.training
         size = min(training.batch_size, max(2, len(rows) // FEWEST_BATCHES))
         labels = torch.from_numpy(self._log.labels).to(surrogate.feed.device)
-        course = Course(
+        config = TrainingConfig(
             self._feed(surrogate),
             lambda _inputs, batch_rows: labels[batch_rows],
             training.model_copy(update={"batch_size": size}),
         )
-        pupil = Pupil(surrogate.network, rows, derive_seed("round", self._seed, end))
+        replica = Replica(surrogate.network, rows, derive_seed("round", self._seed, end))
         stacked, capturable = can_stack(self._recipe), can_capture(self._recipe)
-        train([Learner(course, [pupil], stacked=stacked, capturable=capturable)])
+        train([Trainer(config, [replica], stacked=stacked, capturable=capturable)])
 
     def _is_faithful(self, surrogate: FlatModel) -> bool:
         if self._settings.stop_at_fidelity is None:

@@ -12,7 +12,7 @@ def extract(store: Store, specs: list[SurrogateSpec], device: str) -> None:
     """`specs` share a query log."""
     if lacking := [spec for spec in specs if not store.has("models", spec.key)]:
         from miaudit.extraction.surrogates import make_surrogates
-        from miaudit.models.hardware import choose_device
+        from miaudit.training.hardware import choose_device
 
         make_surrogates(store, lacking, choose_device(device))
     for spec in specs:

@@ -12,10 +12,11 @@ from miaudit.extraction.flat import FlatModel
 from miaudit.extraction.log import QueryLog
 from miaudit.extraction.oracle import LabelOracle
 from miaudit.extraction.rounds import Extractor
-from miaudit.models.build import build_feed, build_network
-from miaudit.models.saved import load_array, load_model, save_model
 from miaudit.specs import SurrogateSpec
 from miaudit.store.entries import Store
+from miaudit.training.build import build_feed, build_network
+from miaudit.training.entries import load_array
+from miaudit.training.saved import load_model, save_model
 
 
 def make_surrogates(store: Store, specs: list[SurrogateSpec], device: torch.device) -> None:
@@ -24,9 +25,8 @@ def make_surrogates(store: Store, specs: list[SurrogateSpec], device: torch.devi
     assert first.teacher is not None
     split = load_split(store, first.split)
     dataset, settings = split.dataset(store), first.extraction
-    rows = np.concatenate([split.pools["reference"], split.pools["shadow"]])[
-        : settings.real_records
-    ]
+    attackers = np.concatenate([split.pools["reference"], split.pools["shadow"]])
+    rows = split.pools.get("auxiliary", attackers)[: settings.real_records]
     if len(rows) < settings.real_records:
         raise AuditError(
             f"The extraction needs {settings.real_records:,} real records, and the attacker has "

@@ -1,1 +1,1 @@
-"""Networks and their training."""
+"""The model under audit, and models like it, behind one interface."""

@@ -26,6 +26,12 @@ class Graph:
             self.specs[spec.key] = spec
         return spec
 
+    def needed_for(self, keys: Iterable[str]) -> "Graph":
+        """The part of the graph that `keys` are made from."""
+        needed = self.ancestry(keys)
+        specs = {key: spec for key, spec in self.specs.items() if key in needed}
+        return Graph(specs, self.sources, self.labels)
+
     def ancestry(self, keys: Iterable[str]) -> set[str]:
         """The keys, and all that they are made from."""
         found = set(keys)

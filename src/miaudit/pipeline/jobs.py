@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import get_args
 
 from miaudit.attacks.registry import attack_class
@@ -18,6 +20,7 @@ from miaudit.specs import (
     Spec,
     SplitSpec,
     SurrogateSpec,
+    VerdictSpec,
 )
 from miaudit.store.entries import Store
 from miaudit.store.keys import make_key
@@ -30,7 +33,9 @@ STAGES: dict[type[Spec], str] = {
     ScoreSpec: "score",
     AttackSpec: "attack",
     EvaluationSpec: "evaluate",
+    VerdictSpec: "judge",
 }
+Audiences = dict[str, frozenset[str]]
 ATTACKS_A_JOB = {True: 4, False: 32}  # by whether they train a network
 
 
@@ -47,7 +52,52 @@ class Job:
         return all(store.has(shelf, spec.key) for spec in self.specs for shelf in spec.shelves)
 
 
-def pack(graph: Graph, audiences: dict[str, frozenset[str]]) -> dict[str, Job]:
+class JobPlan:
+    """The jobs that make a graph's results. `audiences` says which tables and figures need each."""
+
+    data_dir = Path("data")
+
+    def __init__(
+        self, graph: Graph, store: Store, device: str, audiences: Audiences | None = None
+    ) -> None:
+        self.graph, self.store, self.device = graph, store, device
+        self._audience_of = defaultdict(frozenset, audiences or {})
+        self.job_of = pack(graph, self._audience_of)
+        self.jobs = {job.name: job for job in self.job_of.values()}
+        """By name, in an order in which they can run."""
+
+    def head_start(self, job: Job) -> list[ScoreSpec]:
+        """The score tables that a training job makes too, since it has the models at hand."""
+        return [
+            table
+            for model in job.specs
+            for table in self._made_from[model.key]
+            if isinstance(table, ScoreSpec) and table.query.kind == "logits"
+            if self._audience_of[table.key] == self._audience_of[model.key]
+        ]
+
+    def needed_again(self, job: Job) -> set[str]:
+        """The job's models that a later job queries, distils or extracts."""
+        done = {table.key for table in self.head_start(job)}
+        return {
+            model.key
+            for model in job.specs
+            if any(each.key not in done for each in self._made_from[model.key])
+        }
+
+    @cached_property
+    def _made_from(self) -> dict[str, list[Spec]]:
+        """For each key, the score tables and the models that are made from it."""
+        found = defaultdict(list)
+        for key, spec in self.graph.specs.items():
+            for source in (
+                set(self.graph.sources[key]) if isinstance(spec, ScoreSpec | ModelSpec) else ()
+            ):
+                found[source].append(spec)
+        return found
+
+
+def pack(graph: Graph, audiences: Audiences) -> dict[str, Job]:
     """The job of each key, in an order in which they can run.
 
     Results share a job only if the same tables and figures, their `audiences`, need them. So
@@ -96,6 +146,8 @@ def _family(spec: Spec, graph: Graph, jobs: dict[str, Job]) -> Hashable:
             return graph.labels[spec.key], attack_class(spec.name).trains_a_network
         case EvaluationSpec():
             return spec.split
+        case VerdictSpec():
+            return graph.labels[spec.key].rpartition("-seed")[0]
     return spec.key
 
 

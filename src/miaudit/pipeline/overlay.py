@@ -44,7 +44,7 @@ class _Recipes(Settings):
 def load_config(defaults: Path, overlay: Raw) -> Config:
     """`overlay` goes over the files that it includes, and those over the file `defaults`."""
     try:
-        layers = [_read(BUILT_IN_VIEWS), _read(defaults)]
+        layers = [read_config(BUILT_IN_VIEWS), read_config(defaults)]
         layers += _with_included(overlay, defaults.parent / "configs")
         raw = reduce(merge, map(_with_recipes_in_place, layers))
         raw["overrides"] = [each for layer in layers for each in _outline(layer).overrides]
@@ -67,11 +67,14 @@ def merge(base: Any, change: Any) -> Any:
     return base | {key: merge(base.get(key), value) for key, value in change.items()}
 
 
-def _read(path: Path) -> Raw:
+def read_config(path: Path) -> Raw:
     try:
-        return yaml.safe_load(path.read_bytes()) or {}
+        raw = yaml.safe_load(path.read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:
         raise AuditError(f"Cannot read the config {path}: {error}") from error
+    if not isinstance(raw, dict):
+        raise AuditError(f"The config {path} should hold keys with their values.")
+    return raw
 
 
 def _outline(raw: Raw) -> _Outline:
@@ -83,7 +86,7 @@ def _with_included(layer: Raw, folder: Path, within: tuple[Path, ...] = ()) -> l
     for name in _outline(layer).include:
         if name in within:
             raise AuditError(f"The config {name} includes itself.")
-        layers += _with_included(_read(folder / name), folder, (*within, name))
+        layers += _with_included(read_config(folder / name), folder, (*within, name))
     return [*layers, layer]
 
 

@@ -2,41 +2,42 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cache
+from itertools import product
 from typing import TypeVar
 
 from miaudit.config.views import View
 from miaudit.errors import AuditError, unknown
+from miaudit.pipeline.design import InapplicableError
 from miaudit.pipeline.graph import Graph
-from miaudit.pipeline.jobs import Job, pack
+from miaudit.pipeline.jobs import Job, JobPlan
+from miaudit.pipeline.planner import Planner
 from miaudit.pipeline.schema import Config, matching
 from miaudit.pipeline.sources import plan_data, recipe_contents
-from miaudit.pipeline.trials import StudyPlanner
-from miaudit.specs import Result, ScoreSpec, Sheet
+from miaudit.pipeline.study_design import StudyDesign
+from miaudit.specs import Result, Sheet
 from miaudit.store.entries import Store
 from miaudit.store.keys import make_key
 
 AnyView = TypeVar("AnyView", bound=View)
 
 
-class Plan:
+class Plan(JobPlan):
     def __init__(self, config: Config) -> None:
-        self.config = config
-        self.store = Store(config.store_dir)
-        self.graph = Graph()
-        self._results = self._plan_results()
+        self.config, self.data_dir, self.graph = config, config.data_dir, Graph()
+        self._results: dict[str, list[Result]] = defaultdict(list)
+        self._verdicts: dict[str, dict[int, str]] = defaultdict(dict)
+        self._plan_studies()
         self.tables, self.figures = self._filled(config.tables), self._filled(config.figures)
-        self._audience_of = self._audiences()
-        self._job_of = pack(self.graph, self._audience_of)
-        self.jobs = {job.name: job for job in self._job_of.values()}
-        """By name, in an order in which they can run."""
+        super().__init__(self.graph, Store(config.store_dir), config.device, self._audiences())
 
     def sheet(self, with_views: bool = True) -> Sheet:
         """Every result, and every view that has some."""
         results = tuple(result for study in self._results.values() for result in study)
         if not with_views:
             return Sheet(results=results)
-        return Sheet(results=results, tables=self.tables, figures=self.figures)
+        views = {"tables": self.tables, "figures": self.figures}
+        return Sheet(results=results, verdicts=self._verdicts, **views)
 
     def table_sheet(self, name: str) -> Sheet:
         self._require("table", name, self.config.tables)
@@ -47,40 +48,29 @@ class Plan:
         return Sheet(results=self._shown_in(self.figures[name]), figures={name: self.figures[name]})
 
     def jobs_behind(self, sheet: Sheet) -> list[Job]:
-        return list(dict.fromkeys(self._job_of[result.evaluation] for result in sheet.results))
+        keys = [result.evaluation for result in sheet.results]
+        keys += (key for by_seed in sheet.verdicts.values() for key in by_seed.values())
+        return list(dict.fromkeys(self.job_of[key] for key in keys))
 
-    def head_start(self, job: Job) -> list[ScoreSpec]:
-        """Score tables that a training job may as well make, since it has torch loaded."""
-        return [
-            table
-            for model in job.specs
-            for table in self._logits_of[model.key]
-            if self._audience_of[table.key] == self._audience_of[model.key]
-        ]
-
-    @cached_property
-    def _logits_of(self) -> dict[str, list[ScoreSpec]]:
-        tables = defaultdict(list)
-        for spec in self.graph.specs.values():
-            if isinstance(spec, ScoreSpec) and spec.query.kind == "logits":
-                tables[spec.model].append(spec)
-        return tables
-
-    def _plan_results(self) -> dict[str, list[Result]]:
+    def _plan_studies(self) -> None:
         config, graph = self.config, self.graph
         data_key = cache(lambda name: graph.add(plan_data(config, name), [], name).key)
         recipe_key = cache(lambda recipe: make_key(recipe_contents(recipe)))
-        results: dict[str, list[Result]] = defaultdict(list)
-        for name in config.selected:
-            study = config.studies[name]
-            for seed in config.seeds:
-                planner = StudyPlanner(graph, study, seed, data_key, recipe_key)
+        for name, seed in product(config.selected, config.seeds):
+            design = StudyDesign(graph, config, name, seed, data_key, recipe_key)
+            planner, study = Planner(design, config.all_fprs), config.studies[name]
+            try:
                 for attack in dict.fromkeys(study.attacks):
-                    results[name] += (
-                        result.model_copy(update={"columns": {"study": name} | result.columns})
-                        for result in planner.results(attack, config.all_fprs)
-                    )
-        return results
+                    self._results[name] += planner.results(attack, study.attack(attack))
+            except InapplicableError as error:
+                raise AuditError(f"studies.{name}: {error}") from None
+            self._verdicts[name][seed] = planner.verdict()
+        # A design offers some models that its attacks then turn out not to need.
+        self.graph = graph.needed_for(self._wanted())
+
+    def _wanted(self) -> list[str]:
+        keys = [result.evaluation for results in self._results.values() for result in results]
+        return keys + [key for by_seed in self._verdicts.values() for key in by_seed.values()]
 
     def _filled(self, views: Mapping[str, AnyView]) -> dict[str, AnyView]:
         """The views that have results, with their studies named in place of patterns."""

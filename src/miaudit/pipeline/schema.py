@@ -5,14 +5,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from miaudit.attacks.base import Allowance, BaseAttack, Needs
-from miaudit.attacks.registry import ATTACKS, attack_class
+from miaudit.attacks.registry import ATTACKS, make_attack
 from miaudit.config.audit import MAX_REFERENCES
-from miaudit.config.base import Name, Settings, describe
+from miaudit.config.base import Name, Settings
 from miaudit.config.data import Modality, SplitSettings, UserData
-from miaudit.config.recipe import Recipe, accepted_data, network_name
+from miaudit.config.recipe import Recipe, accepted_data
+from miaudit.config.tasks import DEFAULT_TASK, task_class
 from miaudit.config.views import FigureView, TableView, metric_names
 from miaudit.data.catalog import CATALOG
 from miaudit.errors import AuditError, unknown
@@ -76,7 +77,7 @@ class Study(Settings):
         return self.attacker_recipe or self.recipe
 
     def attack(self, name: str) -> BaseAttack:
-        return attack_class(name).model_validate(self.settings.get(name, {}))
+        return make_attack(name, self.settings.get(name, {}))
 
     @property
     def allowance(self) -> Allowance:
@@ -89,14 +90,10 @@ class Study(Settings):
     @model_validator(mode="after")
     def _check_attacks(self) -> Self:
         for name in (*self.attacks, *self.settings):
-            if name not in ATTACKS:
-                raise ValueError(unknown("attack", name, ATTACKS))
             try:
                 needs = self.needs(name)
-            except ValidationError as error:
-                raise ValueError(f"settings.{name}: {describe(error)}") from None
             except AuditError as error:
-                raise ValueError(f"{name}: {error}") from None
+                raise ValueError(str(error)) from None
             if needs.references > MAX_REFERENCES:
                 raise ValueError(f"{name}: the limit is {MAX_REFERENCES:,} references")
             if needs.source == "online" and (needs.references % 2 or needs.references < 4):
@@ -150,6 +147,9 @@ class Config(Settings):
     def all_fprs(self) -> tuple[float, ...]:
         return tuple(sorted({0.01, 0.001, *self.fprs}, reverse=True))
 
+    def task(self, dataset: str) -> str:
+        return getattr(self.datasets.get(dataset), "task", DEFAULT_TASK)
+
     def modality(self, dataset: str) -> Modality:
         return (
             self.datasets[dataset].kind if dataset in self.datasets else CATALOG[dataset].modality
@@ -191,7 +191,9 @@ class Config(Settings):
             return "attacker_dataset works for images only"
         for recipe in (study.recipe, study.own_recipe):
             if modality not in accepted_data(recipe.network):
-                return f"the network {network_name(recipe.network)} does not suit it: {holds}"
+                return f"the model {recipe.name} does not suit it: {holds}"
+            if not (recipe.estimator or task_class(task := self.task(study.dataset)).has_classes):
+                return f"the task {task} needs a recipe with an `estimator`"
             if recipe.augmentation and modality != "images":
                 return f"augmentation is for images, and {holds}"
         for attack in study.attacks:

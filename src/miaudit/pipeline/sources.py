@@ -33,6 +33,8 @@ def plan_data(config: Config, name: str) -> DataSpec:
 
 def recipe_contents(recipe: Recipe) -> dict[str, object]:
     """The recipe, with a folder of pretrained weights standing for what is in it."""
+    if recipe.estimator and not recipe.estimator.name.startswith("sklearn"):
+        require_extra(recipe.estimator.name.partition(".")[0], "boosting")
     if recipe.privacy:
         require_extra("opacus", "dp")
     identity = recipe.identity()

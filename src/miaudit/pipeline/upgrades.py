@@ -18,7 +18,7 @@ RELEASED_READERS = {
     "miaudit.data.tables:read_table": "326049b84248953f35d0",
     "miaudit.data.images:read_images": "e47ede9943fb0c1691ab",
 }
-LATER_SETTINGS = {"sheet"}
+LATER_SETTINGS = {"sheet", "task"}
 
 
 def released_key(

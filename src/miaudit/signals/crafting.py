@@ -7,11 +7,11 @@ from torch import Tensor, nn
 from miaudit.arrays import Floats, Ints, Mask, margin
 from miaudit.config.queries import Crafting
 from miaudit.config.recipe import Training
-from miaudit.models.feed import ImageFeed
-from miaudit.models.optimizers import Optimizer
-from miaudit.models.predict import batches
 from miaudit.progress import Progress
 from miaudit.seeds import generator
+from miaudit.training.feed import Feed, ImageFeed
+from miaudit.training.optimizers import Optimizer
+from miaudit.training.predict import batches
 
 
 class Crafter:
@@ -21,7 +21,7 @@ class Crafter:
     """
 
     def __init__(
-        self, references: list[nn.Module], trained_on: Mask, feed: ImageFeed, settings: Crafting
+        self, references: list[nn.Module], trained_on: Mask, feed: Feed, settings: Crafting
     ) -> None:
         self._references, self._feed, self._settings = references, feed, settings
         self._trained_on = torch.from_numpy(trained_on).to(feed.device)
@@ -44,22 +44,28 @@ class Crafter:
         self, batch: Tensor, labels: Tensor, online: bool, rng: np.random.Generator
     ) -> Tensor:
         feed, settings = self._feed, self._settings
-        start = feed(batch).permute(0, 2, 3, 1)
-        reach = settings.radius / feed.spread
-        low = torch.maximum(start - reach, -feed.mean / feed.spread)
-        high = torch.minimum(start + reach, (255 - feed.mean) / feed.spread)
+        order: tuple[int, ...]
+        if isinstance(feed, ImageFeed):
+            start, order = feed(batch).permute(0, 2, 3, 1), (0, 3, 1, 2)
+            black, white = -feed.mean / feed.spread, (255 - feed.mean) / feed.spread
+            reach = settings.radius / feed.spread
+        else:  # a user's images come as flat features, in a range that only the records show
+            start, order = feed(batch), (0, 1)
+            black, white = feed.records.aminmax(dim=0)
+            reach = settings.radius * (white - black) / 255
+        low, high = torch.maximum(start - reach, black), torch.minimum(start + reach, white)
         images = start.clone(memory_format=torch.contiguous_format).requires_grad_()
         adam = Training(optimizer="adam", learning_rate=settings.learning_rate, weight_decay=0)
         optimizer = Optimizer([images.detach()], adam)
         for _ in range(settings.steps):
             loss = torch.zeros((), device=feed.device)
             for i in self._draw_two(online, rng):
-                own = self._references[i](images.permute(0, 3, 1, 2)).gather(1, labels[:, None])
+                own = self._references[i](images.permute(order)).gather(1, labels[:, None])
                 goal = settings.in_logit * self._trained_on[i, batch[:, :1]]
                 loss = loss + (own - goal).square().sum()
             optimizer.step([torch.autograd.grad(loss, images)[0].contiguous()])
             images.detach().clamp_(low, high)
-        return images.detach().permute(0, 3, 1, 2)
+        return images.detach().permute(order)
 
     def _draw_two(self, online: bool, rng: np.random.Generator) -> list[int]:
         """Two OUT models or, online, a pair: for every record, one IN and one OUT."""

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from miaudit.arrays import Floats, Ints
-from miaudit.models.feed import Feed
+from miaudit.training.feed import Feed
 
 # How many numbers of per-record gradients to hold at once.
 NUMBERS_AT_ONCE = {"cpu": 2**23, "cuda": 2**29}

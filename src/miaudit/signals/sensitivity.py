@@ -5,8 +5,8 @@ from torch import nn
 
 from miaudit.arrays import Floats, Ints
 from miaudit.config.queries import Sensitivity
-from miaudit.models.feed import Feed, make_picks
-from miaudit.models.predict import batches
+from miaudit.training.feed import Feed, make_picks
+from miaudit.training.predict import batches
 
 
 @torch.no_grad()

@@ -1,10 +1,12 @@
 """The scoring stage: make the score tables that the store lacks."""
 
 import logging
+from functools import cache
 
 from miaudit.progress import Progress
 from miaudit.specs import ScoreSpec
 from miaudit.store.entries import Store
+from miaudit.training.entries import is_network
 
 log = logging.getLogger(__name__)
 
@@ -13,16 +15,24 @@ def score_models(store: Store, specs: list[ScoreSpec], device: str) -> None:
     """`specs` share a split. If their queries are crafted, they share those too."""
     lacking = [spec for spec in specs if not store.has("scores", spec.key)]
     log.debug("Making %d of %d score tables", len(lacking), len(specs))
-    if not lacking:
-        return
-    from miaudit.models.hardware import choose_device
-    from miaudit.signals.examiner import Examiner
 
-    examiner = Examiner(store, lacking[0].split, choose_device(device))
-    if lacking[0].crafted_on:
-        examiner.score_crafted(lacking)
+    @cache
+    def querier():  # type: ignore[no-untyped-def]
+        # torch takes seconds to import, and an estimator's predictions do not need it.
+        from miaudit.signals.querier import Querier
+        from miaudit.training.hardware import choose_device
+
+        return Querier(store, lacking[0].split, choose_device(device))
+
+    if lacking and lacking[0].crafted_on:
+        querier().score_crafted(lacking)
         return
     progress = Progress(f"Making {len(lacking)} score tables", len(lacking))
     for spec in sorted(lacking, key=lambda spec: spec.model):
-        examiner.score(spec)
+        if spec.query.kind in ("logits", "prediction") and not is_network(store, spec.model):
+            from miaudit.signals.predictions import score_fitted
+
+            score_fitted(store, spec)
+        else:
+            querier().score(spec)
         progress.advance()

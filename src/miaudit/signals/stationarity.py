@@ -5,6 +5,7 @@ gradient is an outer product, so the regression needs only products of small Gra
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from miaudit.arrays import Floats, Ints
 from miaudit.config.queries import Stationarity
-from miaudit.models.feed import Feed, make_picks
+from miaudit.training.feed import Feed, make_picks
 
 # The Gram matrix is quadratic. Past either limit, its products are taken through the layers.
 MOST_GRAM_RECORDS, LEAST_WEIGHTS_A_RECORD = 16_000, 8
@@ -45,14 +46,18 @@ def coefficients(
 
 def gradients(network: nn.Module, inputs: Tensor, labels: Tensor) -> tuple[list[Layer], Tensor]:
     """The records' gradients as factors, and their inner products with the weights."""
-    assert isinstance(network, nn.Sequential)
-    hidden, before, after = inputs.requires_grad_(), [], []
-    for layer in network.eval():
-        output = layer(hidden)
-        if isinstance(layer, nn.Linear):
-            before.append(hidden.detach())
-            after.append(output)
-        hidden = output
+    before, after = [], []
+
+    def note(_layer: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        before.append(given[0].detach())
+        after.append(output)
+        return output.clone()  # the next layer may work in place
+
+    with ExitStack() as hooks:
+        for layer in network.eval().modules():
+            if isinstance(layer, nn.Linear):
+                hooks.enter_context(layer.register_forward_hook(note))
+        hidden = network(inputs.requires_grad_())
     rivals = hidden.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
     slopes = torch.autograd.grad((hidden.gather(1, labels[:, None])[:, 0] - rivals).sum(), after)
     products = [

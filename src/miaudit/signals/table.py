@@ -9,37 +9,47 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors.numpy import load_file, save_file
 
-from miaudit.arrays import Floats, Ints, Mask, margin
+from miaudit.arrays import NEVER, Array, Floats, Ints, Mask
+from miaudit.config.tasks import DEFAULT_TASK, task_class
 from miaudit.errors import AuditError
+from miaudit.specs import ScoreSpec
 from miaudit.store.entries import Store, check_format
 
 FORMAT_VERSION = 1
-FILE, MARGINS = "scores.parquet", "margins.safetensors"
+FILE, SIGNALS = "scores.parquet", "margins.safetensors"
 
 
 @dataclass(frozen=True)
 class ScoreTable:
     records: Ints
-    labels: Ints
+    labels: Array
     member: Mask | None
     """Whether the model trained on each record. Never known for a target."""
     values: Floats
     """Of shape (records, views, width)."""
     kind: str = "logits"
     """The kind of query, and the name of the column that holds the values."""
+    task: str = DEFAULT_TASK
+
+
+def predicted_classes(table: ScoreTable) -> ScoreTable:
+    """What the query `Label` gives, from a table of logits."""
+    classes = table.values[:, :1].argmax(axis=2)[..., None].astype(np.float32)
+    return replace(table, values=classes, kind="prediction")
 
 
 def write_table(path: Path, table: ScoreTable) -> None:
     records, views, width = table.values.shape
     values = pa.array(table.values.astype(np.float32, copy=False).ravel())
+    are_classes = table.labels.dtype.kind != "f"
     columns = {
         "record": table.records.astype(np.int32).repeat(views),
         "view": np.tile(np.arange(views, dtype=np.int32), records),
-        "label": table.labels.astype(np.int32).repeat(views),
+        "label": table.labels.astype(np.int32 if are_classes else float).repeat(views),
         **({} if table.member is None else {"member": table.member.repeat(views)}),
         table.kind: pa.FixedSizeListArray.from_arrays(values, width),
     }
-    metadata = {"format_version": str(FORMAT_VERSION), "kind": table.kind}
+    metadata = {"format_version": str(FORMAT_VERSION), "kind": table.kind, "task": table.task}
     pq.write_table(
         pa.table(columns, metadata=metadata), path, use_dictionary=["record", "view", "label"]
     )
@@ -59,38 +69,71 @@ def read_table(path: Path) -> ScoreTable:
     if column == "probabilities":
         # A zero stands for something below the least that the model can express.
         values = np.log(np.maximum(values, values[values > 0].min() / 2, dtype=float))
+    labels = table["label"].to_numpy()[::views]
     return ScoreTable(
         records=table["record"].to_numpy()[::views],
-        labels=table["label"].to_numpy()[::views].astype(np.int64),
+        labels=labels if labels.dtype.kind == "f" else labels.astype(np.int64),
         member=table["member"].to_numpy()[::views] if "member" in table.column_names else None,
         values=values.reshape(len(view) // views, views, -1),
         kind=kind,
+        task=metadata.get(b"task", DEFAULT_TASK.encode()).decode(),
     )
 
 
-def save_table(store: Store, key: str, table: ScoreTable, facts: dict[str, Any]) -> None:
-    """Most attacks need only the margins, so those are worked out once and kept beside it."""
-    with store.create("scores", key) as entry:
+def save_table(
+    store: Store, spec: ScoreSpec, table: ScoreTable, queries: int, seconds: float
+) -> None:
+    """Most attacks need only the task's signal, so that is worked out once and kept beside it."""
+    if not np.isfinite(table.values).all():
+        raise AuditError(
+            f"The model {store.folder('models', spec.model)} gives outputs that are not finite. "
+            "Its training was unstable: lower the recipe's learning_rate."
+        )
+    with store.create("scores", spec.key) as entry:
         write_table(entry.folder / FILE, table)
         if table.kind == "logits":
-            margins = margin(table.values.astype(np.float32, copy=False), table.labels)
-            arrays = vars(replace(table, values=margins[:, :, None])).items()
+            arrays = vars(_signals(table)).items()
             present = {name: own.copy() for name, own in arrays if isinstance(own, np.ndarray)}
-            save_file(present, entry.folder / MARGINS)
-        entry.facts |= facts | {"records": len(table.records)}
+            save_file(present, entry.folder / SIGNALS)
+        entry.facts |= _facts(spec, table, queries) | {"seconds": seconds}
+
+
+def hold_table(store: Store, spec: ScoreSpec, table: ScoreTable) -> None:
+    """Keep a table that the user gave in memory, since copying it would outlast its attacks."""
+    queries = table.values.shape[0] * table.values.shape[1]
+    store.hold("scores", spec.key, table, _facts(spec, table, queries) | {"seconds": 0.0})
 
 
 def load_table(store: Store, *keys: str) -> ScoreTable:
     """One model's tables, end to end."""
-    return _joined([read_table(store.file("scores", key, FILE)) for key in keys])
-
-
-def load_margins(store: Store, *keys: str) -> ScoreTable:
-    """The same, with each view's margin in place of its logits."""
-    saved: list[dict[str, Any]] = [load_file(store.file("scores", key, MARGINS)) for key in keys]
     return _joined(
-        [ScoreTable(member=own.pop("member", None), kind="margins", **own) for own in saved]
+        [store.held("scores", key) or read_table(store.file("scores", key, FILE)) for key in keys]
     )
+
+
+def load_signals(store: Store, *keys: str) -> ScoreTable:
+    """The same, with each view's signal in place of its logits."""
+
+    def load(key: str) -> ScoreTable:
+        if table := store.held("scores", key):
+            return _signals(table)
+        arrays: dict[str, Any] = {"member": None} | load_file(store.file("scores", key, SIGNALS))
+        task = store.facts("scores", key).get("task", DEFAULT_TASK)
+        return ScoreTable(**arrays, kind="signals", task=task)
+
+    return _joined(list(map(load, keys)))
+
+
+def _signals(table: ScoreTable) -> ScoreTable:
+    values = table.values.astype(np.float32, copy=False)
+    signals = task_class(table.task).signal(values, table.labels)
+    return replace(table, values=signals[:, :, None], kind="signals")
+
+
+def _facts(spec: ScoreSpec, table: ScoreTable, queries: int) -> dict[str, Any]:
+    zeros = bool(table.values.min() < NEVER / 2)
+    facts = {"asked": spec.model, "queries": queries, "records": len(table.records)}
+    return facts | {"task": table.task, "zeros": zeros}
 
 
 def _joined(tables: list[ScoreTable]) -> ScoreTable:

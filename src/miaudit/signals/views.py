@@ -4,10 +4,10 @@ import numpy as np
 from torch import nn
 
 from miaudit.arrays import Floats, Ints
-from miaudit.models.feed import Feed, make_picks
-from miaudit.models.predict import predict
 from miaudit.seeds import generator
 from miaudit.specs import ScoreSpec
+from miaudit.training.feed import Feed, make_picks
+from miaudit.training.predict import predict
 
 
 def view_picks(spec: ScoreSpec, rows: Ints, views: int) -> Ints:

@@ -43,6 +43,19 @@ class Draft:
 @dataclass(frozen=True)
 class Store:
     root: Path
+    _held: dict[tuple[Shelf, str], tuple[Any, dict[str, Any]]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
+
+    def hold(self, shelf: Shelf, key: str, value: object, facts: dict[str, Any]) -> None:
+        """Keep an entry in memory, such as a user's live model, which no file could hold."""
+        self._held[shelf, key] = value, facts
+
+    def held(self, shelf: Shelf, key: str) -> Any:
+        return self._held.get((shelf, key), (None,))[0]
+
+    def release(self, shelf: Shelf, key: str) -> None:
+        self._held.pop((shelf, key), None)
 
     def folder(self, shelf: Shelf, key: str) -> Path:
         return self.root / shelf / key
@@ -52,6 +65,8 @@ class Store:
 
     def has(self, shelf: Shelf, key: str) -> bool:
         """Whether the entry is whole, judged by sizes. Checksums are compared on reading."""
+        if (shelf, key) in self._held:
+            return True
         folder = self.folder(shelf, key)
         try:
             files = self._manifest(folder)["files"]
@@ -67,6 +82,8 @@ class Store:
             return False
 
     def facts(self, shelf: Shelf, key: str) -> dict[str, Any]:
+        if held := self._held.get((shelf, key)):
+            return held[1]
         return self._whole_manifest(shelf, key)["facts"]
 
     def file(self, shelf: Shelf, key: str, name: str) -> Path:

@@ -1,10 +1,14 @@
 """Atomic writes and checksums of single files."""
 
 import hashlib
+import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from miaudit.threads import in_threads
 
 PARTIAL = ".partial-"
 
@@ -39,3 +43,10 @@ def checksum(path: Path, algorithm: str = "sha256") -> str:
     digest = hashlib.new(algorithm, header, usedforsecurity=False)
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: digest).hexdigest()
+
+
+def file_hashes(sources: Mapping[str, Any]) -> dict[str, str]:
+    """The checksum of each source that is the path of a file."""
+    paths = {n: Path(each) for n, each in sources.items() if isinstance(each, str | os.PathLike)}
+    files = {f"{name} (SHA-256)": path for name, path in paths.items() if path.is_file()}
+    return dict(zip(files, in_threads(checksum, files.values()), strict=True))

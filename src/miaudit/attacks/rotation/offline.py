@@ -5,8 +5,8 @@ import numpy as np
 from miaudit.arrays import Floats, Ints, Mask
 from miaudit.attacks.base import Allowance, Needs, Scorer
 from miaudit.attacks.evidence import Rehearsal, Trial
-from miaudit.attacks.rotation.panel import Panel, balanced_weights
-from miaudit.attacks.rotation.shared import MOST_SHADOWS, Rotation
+from miaudit.attacks.rotation.logit_features import balanced_weights
+from miaudit.attacks.rotation.shared import MOST_SHADOWS, Features, Rotation
 from miaudit.config.queries import Logits
 from miaudit.errors import AuditError
 from miaudit.seeds import generator
@@ -28,18 +28,18 @@ class RotationOffline(Rotation):
         trial = rehearsal.trial
         if not trial.references:
             raise AuditError("rotation_offline needs at least 2 models, and has 1.")
-        panel, rng = self.panel(trial), generator("rotation", rehearsal.seed)
+        features, rng = self.features(trial), generator("rotation", rehearsal.seed)
         trained_on = np.array([trial.model.member, *trial.trained_on])
         # The most references that half of all members have. Every example gets just so many:
         # if members had fewer than non-members, the count would give the answer away.
         others_out = np.broadcast_to((~trained_on).sum(axis=0), trained_on.shape)
         count = max(1, int(np.quantile(others_out[trained_on], 0.5, method="lower")))
         shadows = range(min(len(trained_on), MOST_SHADOWS))
-        turns = [_turn(panel, trained_on, shadow, count, rng) for shadow in shadows]
+        turns = [_turn(features, trained_on, shadow, count, rng) for shadow in shadows]
         classify = self.learn(filter(None, turns), rehearsal)
 
         def score(attacked: Trial) -> Floats:
-            own = panel if attacked is trial else self.panel(attacked)
+            own = features if attacked is trial else self.features(attacked)
             rows = np.arange(len(own.labels))[attacked.scored]
             out = np.array([np.zeros(len(rows), bool), *~attacked.trained_on[:, rows]])
             side = _choose(out, int(out.sum(axis=0).min()), rng)
@@ -49,7 +49,7 @@ class RotationOffline(Rotation):
 
 
 def _turn(
-    panel: Panel, trained_on: Mask, shadow: int, count: int, rng: np.random.Generator
+    features: Features, trained_on: Mask, shadow: int, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Mask] | None:
     out = ~trained_on
     out[shadow] = False
@@ -62,7 +62,7 @@ def _turn(
     rows: Ints = np.r_[members, rng.permutation(others)[: NONMEMBERS_A_MEMBER * len(members)]]
     member = trained_on[shadow, rows]
     side = _choose(out[:, rows], count, rng)
-    return panel.describe(shadow, rows, balanced_weights(member), [side]), member
+    return features.describe(shadow, rows, balanced_weights(member), [side]), member
 
 
 def _choose(allowed: Mask, count: int, rng: np.random.Generator) -> Mask:

@@ -5,8 +5,7 @@ import numpy as np
 from miaudit.arrays import Floats, Mask
 from miaudit.attacks.base import Allowance, Needs, Scorer
 from miaudit.attacks.evidence import Rehearsal, Trial
-from miaudit.attacks.rotation.panel import Panel
-from miaudit.attacks.rotation.shared import MOST_SHADOWS, Rotation
+from miaudit.attacks.rotation.shared import MOST_SHADOWS, Features, Rotation
 from miaudit.config.queries import Logits
 from miaudit.errors import AuditError
 
@@ -30,22 +29,22 @@ class RotationOnline(Rotation):
                 f"rotation_online needs at least 4 models, in complementary pairs or equal blocks "
                 f"of folds. These {len(trained_on)} are not."
             )
-        blocks, panel = np.arange(len(trained_on)) // size, self.panel(trial)
+        blocks, features = np.arange(len(trained_on)) // size, self.features(trial)
         examples = trained_on[:, :MOST_EXAMPLES_A_TURN]
         # A shadow's own block would give its members away, so it is not among its references.
         turns = (
-            (_describe(panel, 1 + i, examples, blocks != blocks[i]), examples[i])
+            (_describe(features, 1 + i, examples, blocks != blocks[i]), examples[i])
             for i, shadow in enumerate(trial.references[:MOST_SHADOWS])
             if shadow is not trial.model  # which is kept unseen, to judge the scorer by
         )
         classify = self.learn(turns, rehearsal)
 
         def score(attacked: Trial) -> Floats:
-            if attacked.model in trial.references:  # the panel has all that it needs
+            if attacked.model in trial.references:  # its features are at hand
                 others = np.array([each in attacked.references for each in trial.references])
                 place = 1 + trial.references.index(attacked.model)
-                return classify(_describe(panel, place, trained_on, others))
-            own = panel if attacked is trial else self.panel(attacked)
+                return classify(_describe(features, place, trained_on, others))
+            own = features if attacked is trial else self.features(attacked)
             usable = np.ones(len(attacked.references), bool)
             return classify(_describe(own, 0, attacked.trained_on, usable))
 
@@ -62,8 +61,8 @@ def block_size(trained_on: Mask) -> int | None:
     return None
 
 
-def _describe(panel: Panel, model: int, trained_on: Mask, usable: Mask) -> Floats:
+def _describe(features: Features, model: int, trained_on: Mask, usable: Mask) -> Floats:
     rows = np.arange(trained_on.shape[1])
-    nobody = np.zeros(len(rows), bool)  # the panel's first model is no reference
+    nobody = np.zeros(len(rows), bool)  # the first model is no reference
     sides = [np.array([nobody, *(side & usable[:, None])]) for side in (trained_on, ~trained_on)]
-    return panel.describe(model, rows, np.full(len(rows), 1 / len(rows)), sides)
+    return features.describe(model, rows, np.full(len(rows), 1 / len(rows)), sides)

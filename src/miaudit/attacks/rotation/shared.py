@@ -9,9 +9,12 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from miaudit.arrays import Floats, Mask
 from miaudit.attacks.base import ReferenceAttack
 from miaudit.attacks.evidence import Rehearsal, Trial
-from miaudit.attacks.rotation.panel import Panel
+from miaudit.attacks.rotation.logit_features import LogitFeatures
+from miaudit.attacks.rotation.signal_features import SignalFeatures
 from miaudit.attacks.scorers.settings import ScorerSettings
 from miaudit.config.recipe import Dropout
+
+Features = LogitFeatures | SignalFeatures
 
 MOST_SHADOWS = 16
 FEWEST_STEPS, MOST_STEPS = 1_000, 6_000
@@ -38,8 +41,9 @@ class Rotation(ReferenceAttack):
     scorer: RotationScorer = RotationScorer()
     """The scorer."""
 
-    def panel(self, trial: Trial) -> Panel:
-        return Panel([trial.model, *trial.references], trial.inputs if self.neighbours else None)
+    def features(self, trial: Trial) -> Features:
+        kind = LogitFeatures if trial.model.task.has_classes else SignalFeatures
+        return kind([trial.model, *trial.references], trial.inputs if self.neighbours else None)
 
     def learn(
         self, turns: Iterable[tuple[Floats, Mask]], rehearsal: Rehearsal

@@ -12,13 +12,13 @@ from miaudit.attacks.base import Scorer
 from miaudit.attacks.evidence import Rehearsal, Trial
 from miaudit.attacks.scorers.encoder import TokenEncoder
 from miaudit.attacks.scorers.settings import ScorerSettings
-from miaudit.models.feed import Feed
-from miaudit.models.hardware import choose_device
-from miaudit.models.learner import Course, Learner, Pupil
-from miaudit.models.loop import train
-from miaudit.models.networks.initial import xavier
-from miaudit.models.networks.mlp import mlp
 from miaudit.progress import Progress
+from miaudit.training.feed import Feed
+from miaudit.training.hardware import choose_device
+from miaudit.training.loop import train
+from miaudit.training.networks.initial import xavier
+from miaudit.training.networks.mlp import mlp
+from miaudit.training.trainer import Replica, Trainer, TrainingConfig
 
 RECORDS_AT_ONCE = 256
 
@@ -41,15 +41,15 @@ def learn_classifier(
     torch.manual_seed(rehearsal.seed)
     # Zero biases put each ReLU's kink at 0, where members' tiny losses have to be told apart.
     network = xavier(_build(settings, *examples.shape[1:]))
-    course = Course(
+    config = TrainingConfig(
         Feed(examples, device),
         lambda _inputs, rows: member[rows],
         settings,
         loss=F.binary_cross_entropy_with_logits,
     )
-    pupil = Pupil(network, np.arange(len(examples)), rehearsal.seed)
-    learner = Learner(course, [pupil], stacked=settings.kind == "mlp")
-    train([learner], Progress("Training a scorer", settings.epochs))
+    replica = Replica(network, np.arange(len(examples)), rehearsal.seed)
+    trainer = Trainer(config, [replica], stacked=settings.kind == "mlp")
+    train([trainer], Progress("Training a scorer", settings.epochs))
     # In float32, records with nearly the same tiny loss would tie.
     network.double().eval()
 

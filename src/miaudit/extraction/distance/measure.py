@@ -6,14 +6,13 @@ import numpy as np
 
 from miaudit.arrays import Floats, Ints
 from miaudit.config.queries import HopSkipJump, Label, Linearised, Walks
+from miaudit.extraction.distance import RANDOM_GOALS
 from miaudit.extraction.distance.gradient import nearest_boundary
 from miaudit.extraction.distance.walks import walk_lengths
 from miaudit.extraction.domain import Domain
 from miaudit.extraction.flat import FlatModel
 from miaudit.extraction.oracle import LabelOracle
 from miaudit.seeds import generator
-
-RANDOM_GOALS = 200
 
 
 def measure(

@@ -1,0 +1,74 @@
+"""The design of an audit whose models have all been trained and queried already."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from miaudit.attacks.base import Needs
+from miaudit.auditing.design import AuditDesign
+from miaudit.config.tasks import task_class
+from miaudit.pipeline.design import InapplicableError, Setups
+from miaudit.signals.table import ScoreTable, hold_table, predicted_classes
+from miaudit.specs import Role, ScoreSpec
+from miaudit.store.entries import Store
+from miaudit.tasks.examples import Examples
+
+
+class GivenTables(AuditDesign):
+    """Every table starts with the candidates. The offline ones go on to the attacker's records."""
+
+    modality, gradients = "table", frozenset()
+
+    def __init__(
+        self,
+        store: Store,
+        seed: int,
+        target: ScoreTable,
+        online: list[ScoreTable],
+        offline: list[ScoreTable],
+        training_set: tuple[int, float],
+    ) -> None:
+        """`training_set` is the target's number of members, and their share of the candidates."""
+        count, views, width = target.values.shape
+        population = np.arange(count, len(offline[0].labels) if offline else count)
+        inside = (
+            np.array([each.member for each in online], bool).reshape(len(online), count),
+            np.array([each.member for each in offline], bool).reshape(
+                len(offline), count + len(population)
+            )[:, count:],
+        )
+        super().__init__(store, seed, *inside, population, "score tables")
+        self.task, self.allowance = target.task, replace(self.allowance, views=views)
+        self._tables = {self.target: target}
+        self._references = {"online": online, "reference": offline}
+        names = [str(i) for i in range(width)]
+        no_inputs = Examples(
+            np.zeros((count, 0)), target.labels, task_class(self.task).of_stored(names), 0
+        )
+        no_inputs.features = no_inputs.inputs, []
+        self.hold_split(*training_set, names, no_inputs)
+        store.hold("models", self.target, None, {})
+
+    def setups(self, needs: Needs) -> Setups:
+        is_derived = needs.extraction or (needs.references and not needs.calibrated)
+        if is_derived or needs.queries - {"logits", "prediction"}:
+            raise InapplicableError("has to query the model, so score tables will not do.")
+        return super().setups(needs)
+
+    def reference(self, role: Role, index: int) -> str:
+        self._tables[key := f"{role}{index}"] = self._references[role][index]
+        self.store.hold("models", key, None, {"seconds": 0.0})
+        return self._add_model(key, role, index)
+
+    def add_table(self, spec: ScoreSpec, *helpers: str) -> str:
+        table, rows = self._tables[spec.model], self.pools[spec.pool]
+        chosen = slice(len(rows)) if spec.pool == "candidates" else rows  # a slice copies nothing
+        parts: dict[str, Any] = {
+            name: own[chosen] for name, own in vars(table).items() if isinstance(own, np.ndarray)
+        }
+        table = replace(table, **parts)
+        hold_table(
+            self.store, spec, table if spec.query.kind == "logits" else predicted_classes(table)
+        )
+        return super().add_table(spec, *helpers)

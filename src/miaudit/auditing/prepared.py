@@ -1,0 +1,36 @@
+"""An audit that is ready to be planned, and the attacks that it runs by default."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from miaudit.attacks.base import BaseAttack
+from miaudit.auditing.design import AuditDesign
+from miaudit.auditing.membership import Membership
+from miaudit.config.audit import AuditSettings
+
+
+@dataclass(frozen=True)
+class Prepared:
+    design: AuditDesign
+    membership: Membership
+    attacks: dict[str, BaseAttack]
+    reference_sizes: list[int]
+    recipe: str = "your score tables"
+    """What the references are."""
+    caveats: list[str] = field(default_factory=list)
+    hashes: dict[str, Any] = field(default_factory=dict)
+
+
+def attack_names(
+    settings: AuditSettings, labels_only: bool, from_tables: bool, offline: bool
+) -> list[str]:
+    """Of those that the user did not name, any that the design does not allow is left out later."""
+    if settings.attacks:
+        # The simpler attacks vary so much with the seed that one could be found to pass a gate.
+        return [*settings.attacks, *["rotation_online"] * (settings.fail_above is not None)]
+    rotated = ["rotation_offline"] * offline
+    if labels_only:
+        return ["gap", "lira_online", "rotation_online", *rotated]
+    # RAPID's scorer takes longer than a small audit's references do.
+    slower = ["watson", *["rapid"] * offline] * from_tables
+    return ["loss", *slower, "lira_offline", "rmia", "lira_online", *rotated, "rotation_online"]

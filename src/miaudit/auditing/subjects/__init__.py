@@ -1,1 +1,0 @@
-"""The model under audit, and models like it, behind one interface."""

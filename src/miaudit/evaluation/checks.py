@@ -1,0 +1,134 @@
+"""Running the controls on a target's and its references' score tables. They see the membership."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from miaudit.arrays import Array, Floats, Mask, auc, loss_of_margin
+from miaudit.config.tasks import task_class
+from miaudit.data.splits import Split
+from miaudit.evaluation import controls
+from miaudit.evaluation.blind import blind_test
+from miaudit.evaluation.outcomes import Outcome, choose_headline
+from miaudit.evaluation.significance import leak_p_value
+from miaudit.evaluation.worst_case import FPR, Scored, pooled_roc
+from miaudit.signals.table import load_table
+from miaudit.signals.zeros import common_floor, floored, least_values
+from miaudit.specs import VerdictSpec
+from miaudit.store.entries import Store
+
+BLIND_RECORDS, BLIND_NUMBERS, BLIND_CLASSES = 60_000, 2**26, 100
+TELLING_CONTRAST = 4.0
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What one attack finds in the references, beside its AUC on the target."""
+
+    attack: str
+    auc: float
+    tpr: float
+    target_auc: float
+
+
+@dataclass(frozen=True)
+class Controls:
+    p_values: dict[str, float]
+    """Of those that could run. One that has no p-value gives 0 or 1."""
+    blind_auc: float
+    differing: list[str]
+    """The columns in which the members and the non-members differ most."""
+    utilities: dict[str, float | None]
+    """The references' utility on the members that they share with the target, and on the
+    non-members that they share with it."""
+    expected: Expected | None
+
+
+def run_controls(
+    store: Store,
+    spec: VerdictSpec,
+    split: Split,
+    member: Mask,
+    outcomes: dict[str, Outcome],
+    headline: str,
+) -> Controls:
+    count, tables = len(member), [load_table(store, key) for key in (spec.target, *spec.references)]
+    task, labels, floor = (
+        task_class(tables[0].task),
+        tables[0].labels[:count],
+        common_floor(map(least_values, tables)),
+    )
+    values = [floored(table, floor).values[:count, :1] for table in tables]
+    margins = np.array([task.margin(task.signal(each, labels))[:, 0] for each in values])
+    utilities = np.array([task.utility(each, labels) for each in values])
+    inside = np.array([table.member for table in tables[1:]], bool)
+    inside = inside.reshape(-1, len(tables[0].labels))[:, :count]
+
+    def utility(side: Mask, used: Mask) -> tuple[float, float] | tuple[None, None]:
+        if not (rows := side & used.any(axis=0)).any():
+            return None, None
+        return controls.utility_test(utilities[0, rows], utilities[1:, rows], used[:, rows])
+
+    blind_auc, blind, differing = _blind_control(store, split, member, labels, margins[1:], ~inside)
+    (on_members, fit), (on_others, accuracy) = utility(member, inside), utility(~member, ~inside)
+    if fit is None or spec.substitute:
+        fit = float(controls.beats_chance(task.utility, values[0][member], labels[member]))
+    swapped = leak_p_value(~member, outcomes[headline].scores)
+    p_values = {"blind": blind, "swapped": swapped, "fit": fit, "accuracy": accuracy}
+    expected = None
+    if spec.references and not spec.substitute:
+        own, *theirs = np.exp(-loss_of_margin(margins))
+        expected, p_values["expected_leak"] = _expected_leak(member, outcomes)
+        p_values["agreement"] = controls.agreement_test(own, member, np.array(theirs), inside)
+        if spec.online and len(theirs) >= 4 and not spec.labels_only:
+            p_values["refit"] = float(not controls.is_the_references_mean(own, np.array(theirs)))
+    run = {name: p_value for name, p_value in p_values.items() if p_value is not None}
+    named = {f"train_{task.utility_name}": on_members, f"test_{task.utility_name}": on_others}
+    return Controls(run, blind_auc, differing, named, expected)
+
+
+def _expected_leak(
+    member: Mask, outcomes: dict[str, Outcome]
+) -> tuple[Expected, float] | tuple[None, None]:
+    """Online references are preferred, since they have the target's size and its candidates."""
+    calibrated = {name: own for name, own in outcomes.items() if own.shadow and own.spec.calibrated}
+    usable = {name: own for name, own in calibrated.items() if own.spec.online} or calibrated
+    if not usable:
+        return None, None
+    outcome = outcomes[name := choose_headline(usable)]
+    assert outcome.shadow is not None
+    references = [each.of() for each in outcome.references] or [outcome.shadow]
+    expected = Expected(
+        name,
+        float(np.mean([auc(each.member, each.scores) for each in references])),
+        pooled_roc(references).tpr_at(FPR),
+        auc(member, outcome.scores),
+    )
+    return expected, controls.expected_leak_test(Scored(member, outcome.scores), references)
+
+
+def _blind_control(
+    store: Store, split: Split, member: Mask, labels: Array, margins: Floats, out: Mask
+) -> tuple[float, float, list[str]]:
+    """The AUC and p-value of a classifier that sees all but the target, and what it relies on."""
+    from miaudit.tasks.examples import load_examples
+
+    examples = load_examples(store, split.data)
+    features, feature_names = examples.features
+    most = min(len(member), BLIND_RECORDS, len(features), BLIND_NUMBERS // (1 + features.shape[1]))
+    rows = slice(most)
+    features, labels = features[split.pools["candidates"][rows]], labels[rows]
+    if labels.dtype.kind == "f":
+        blocks = {"the label": labels[:, None]}
+    else:
+        common = np.argsort(-np.bincount(labels), kind="stable")[:BLIND_CLASSES]
+        blocks = {"the class": labels[:, None] == common}
+    if len(margins):
+        difficulty = (margins * out).sum(axis=0) / out.sum(axis=0).clip(1)
+        blocks["how hard the records are"] = difficulty[rows, None]
+    names = [*feature_names, *(n for n, block in blocks.items() for _ in block.T)]
+    blind = blind_test(np.hstack([features, *blocks.values()], dtype=np.float32), member[rows])
+    telling = [
+        names[i] for i in np.argsort(-blind.contrast) if blind.contrast[i] > TELLING_CONTRAST
+    ]
+    return blind.auc, blind.p_value, list(dict.fromkeys(telling))[:5]

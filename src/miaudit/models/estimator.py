@@ -1,0 +1,192 @@
+"""scikit-learn estimators, and those of XGBoost and LightGBM that follow its interface."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from miaudit.arrays import Array
+from miaudit.config.recipe import Estimator as EstimatorSettings
+from miaudit.data.inputs import Inputs, as_dense, as_numbers
+from miaudit.errors import AuditError
+from miaudit.models.base import (
+    Expectation,
+    Model,
+    TrainingFunction,
+    refuse_several_outputs,
+)
+from miaudit.models.cloning import final_step, recipe_of, seeded, unwrapped
+from miaudit.models.function import Function
+
+LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.")
+
+
+class Estimator(Function):
+    def __init__(self, estimator: BaseEstimator, classes: Array | None = None) -> None:
+        last = final_step(estimator)
+        name = type(last).__name__
+        if not (is_classifier(estimator) or is_regressor(estimator)):
+            raise AuditError(f"The model ({name}) is neither a classifier nor a regressor.")
+        if not _is_fitted(estimator):
+            raise AuditError(f"The model ({name}) has not been fitted.")
+        super().__init__(estimator)
+        self.name, self.task = name, "regression" if is_regressor(estimator) else "classification"
+        if is_classifier(estimator):
+            if _has_several_outputs(estimator, last):
+                raise refuse_several_outputs(name)
+            self.classes = np.asarray(estimator.classes_) if classes is None else classes
+            self.gives = self.gives or "labels"
+            # These libraries document their columns, and their labels may rightly differ, as an
+            # SVC's do. Only their scores for 3 or more classes may be for pairs of classes.
+            self.checks_labels = not type(last).__module__.startswith(LIBRARIES) or (
+                self.gives == "logits" and len(self.classes) > 2
+            )
+        names = tuple(map(str, getattr(estimator, "feature_names_in_", ())))
+        if names[:1] == ("Column_0",):  # LightGBM's own, for an array
+            names = ()
+        parts = list(_parts(unwrapped(estimator), names))
+        categories: dict[str, list[Any]] = {}
+        for name, values in (pair for part, own in parts for pair in _categories(part, own)):
+            categories.setdefault(name, []).extend(values)
+        # Weights keep the type of the training data, which a CSV file has lost.
+        weights = vars(last).get("coefs_", [vars(last).get("coef_")])[0]
+        self._is_single = getattr(weights, "dtype", None) == np.float32
+        first = next(part for part, _ in parts if not isinstance(part, Pipeline))
+        self.takes_sparse = (
+            not isinstance(first, BaseEstimator) or get_tags(first).input_tags.sparse
+        )
+        width = getattr(estimator, "n_features_in_", None)
+        bare = not any(isinstance(part, Pipeline) for part, _ in parts)
+        self.expects = Expectation(
+            names,
+            width,
+            categories,
+            numbers_only=bare and bool(width) and not categories,
+            wants_category_type=bare,
+        )
+
+    def prepare(self, inputs: Inputs) -> Inputs:
+        if issparse(inputs) and self.takes_sparse:
+            return inputs
+        if not isinstance(inputs := as_dense(inputs), pd.DataFrame):
+            flat = inputs.reshape(len(inputs), -1) if self.expects.width else inputs
+            return (
+                pd.DataFrame(flat, columns=self.expects.columns) if self.expects.columns else flat
+            )
+        if self._is_single and self.expects.numbers_only:
+            inputs = inputs.astype(np.float32)
+        if not self.expects.columns:
+            if self.expects.width is None:  # a text pipeline takes one column of strings
+                return inputs.iloc[:, 0] if inputs.shape[1] == 1 else inputs
+            kind = np.float32 if self._is_single else None
+            return as_numbers(inputs, kind) if self.expects.numbers_only else inputs.to_numpy()
+        return inputs
+
+    def training_function(self) -> TrainingFunction:
+        recipe, classes = recipe_of(self.native), 0 if self.classes is None else len(self.classes)
+
+        def train(inputs: Inputs, labels: Array, seed: int) -> Model:
+            trained = _fit(recipe, classes, self.prepare(inputs), labels, seed)
+            trained.expects = self.expects
+            return trained
+
+        return TrainingFunction(f"clones of the {self.name}", train, lambda: recipe, True)
+
+
+def configured(settings: EstimatorSettings, task: str, classes: int) -> TrainingFunction:
+    """The training function of a study's `estimator`."""
+    recipe = _build(settings.model_dump())
+    if is_regressor(recipe) != (task == "regression"):
+        raise AuditError(f"{settings.name} does not suit the data set's task, {task}.")
+    train = partial(_fit, recipe, classes)
+    return TrainingFunction(f"{type(recipe).__name__} models", train, lambda: recipe, True)
+
+
+def _build(given: Any) -> Any:
+    if isinstance(given, list):
+        return [_build(each) for each in given]
+    if not (isinstance(given, dict) and "name" in given):
+        return given
+    try:
+        settings = EstimatorSettings.model_validate(given)
+        kind = resolve_name(settings.name)
+        if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
+            raise TypeError("it is no estimator")
+        return kind(**{name: _build(value) for name, value in settings.params.items()})
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise AuditError(f"Cannot make the estimator {given['name']}: {error}") from error
+
+
+def _fit(recipe: BaseEstimator, classes: int, inputs: Any, labels: Array, seed: int) -> Estimator:
+    """`classes` is how many the whole data have, and 0 for a regressor."""
+    if not classes:
+        return Estimator(seeded(recipe, seed).fit(inputs, labels))
+    present, numbered = np.unique(labels, return_inverse=True)
+    model = seeded(recipe if len(present) > 1 else DummyClassifier(), seed)
+    # XGBoost refuses labels that skip a class, and a softmax over two.
+    is_xgboost = type(final_step(recipe)).__module__.startswith("xgboost")
+    if is_xgboost and len(present) == 2 < classes:
+        final_step(model).set_params(objective="binary:logistic", num_class=None)
+    return Estimator(model.fit(inputs, numbered if is_xgboost else labels), present)
+
+
+def _is_fitted(estimator: BaseEstimator) -> bool:
+    if is_classifier(estimator):
+        return hasattr(estimator, "classes_")
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
+
+
+def _has_several_outputs(estimator: Any, last: Any) -> bool:
+    binarizer = vars(last).get("label_binarizer_") or vars(last).get("_label_binarizer")
+    is_multilabel = getattr(binarizer, "y_type_", "").startswith("multilabel")
+    return is_multilabel or np.ndim(estimator.classes_[0]) > 0
+
+
+def _parts(estimator: Any, names: Sequence[str]) -> Iterator[tuple[Any, Sequence[str]]]:
+    """Each fitted part, with the input columns that reach it where that can be told."""
+    yield estimator, names
+    if isinstance(estimator, Pipeline):
+        for _, step in estimator.steps:
+            yield from _parts(step, names)
+            names = () if isinstance(step, ColumnTransformer) else names
+    elif isinstance(estimator, ColumnTransformer):
+        for _, part, chosen in estimator.transformers_:
+            yield from _parts(part, list(getattr(part, "feature_names_in_", ())) or _named(chosen))
+    elif isinstance(estimator, BaseEstimator):
+        inner = [vars(estimator).get(name) for name in ("_preprocessor", "estimator_", "estimator")]
+        inner += [each.estimator for each in vars(estimator).get("calibrated_classifiers_", ())]
+        inner += vars(estimator).get("named_estimators_", {}).values()
+        for part in inner:
+            if hasattr(part, "n_features_in_"):
+                yield from _parts(part, names)
+
+
+def _named(chosen: Any) -> list[str]:
+    return [each for each in np.ravel(chosen).tolist() if isinstance(each, str)]
+
+
+def _categories(part: Any, names: Sequence[str]) -> Iterator[tuple[str, Sequence[Any]]]:
+    if (known := getattr(part, "categories_", None)) is not None:
+        if len(known) == len(names):
+            yield from zip(names, known, strict=True)
+        else:
+            yield "", [value for column in known for value in column]
+    elif type(part).__module__.startswith(("xgboost", "lightgbm")):
+        from miaudit.models.boosters import booster_categories
+
+        yield from booster_categories(part).items()

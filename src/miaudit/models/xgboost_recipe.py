@@ -1,0 +1,85 @@
+"""The training settings of an XGBoost model, from a live booster's config or off its trees."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xgboost
+
+SECTIONS = ("tree_train_param", "dart_train_param", "gbtree_model_param", "gbtree_train_param")
+NOT_OF_THE_RECIPE = ("num_trees", "process_type", "updater", "updater_seq")
+FOREST_SAMPLING = {"subsample": 0.8, "colsample_bynode": 0.8}  # XGBRFClassifier's defaults
+
+
+def recipe_of(booster: xgboost.Booster) -> tuple[dict[str, Any] | None, bool]:
+    """The settings, or None for a model without trees, and whether all of them are known."""
+    saved = booster.save_raw("json")
+    trainer = json.loads(saved)["trainer"]
+    model = trainer["gradient_booster"]
+    if model["name"] == "gblinear":
+        return None, False
+    objective = dict(trainer["objective"])
+    recipe = {
+        "booster": model["name"],
+        "objective": objective.pop("name"),
+        "num_class": int(trainer["trainer_model_param"]["num_class"]),
+        "nthread": 1,
+    }
+    recipe = {name: v for group in objective.values() for name, v in group.items()} | recipe
+    # A booster that was read from a file has the default config, whatever trained it.
+    if (own := _config(booster)) != _config(xgboost.Booster(model_file=saved)):
+        return recipe | own, True
+    return recipe | _from_trees(model), False
+
+
+def _config(booster: xgboost.Booster) -> dict[str, Any]:
+    trainer = json.loads(booster.save_config())["trainer"]
+    parts = trainer["gradient_booster"] | trainer["gradient_booster"].get("gbtree", {})
+    settings = {name: v for section in SECTIONS for name, v in parts.get(section, {}).items()}
+    settings["multi_strategy"] = trainer["trainer_train_param"]["multi_strategy"]
+    settings["seed"] = trainer["generic_param"]["seed"]
+    return {n: v for n, v in settings.items() if n not in NOT_OF_THE_RECIPE and v not in ("", "()")}
+
+
+def _from_trees(model: dict[str, Any]) -> dict[str, Any]:
+    forest = model.get("gbtree", model)["model"]
+    trees, parallel = forest["trees"], int(forest["gbtree_model_param"]["num_parallel_tree"])
+    outputs = max(1, int(trees[0]["tree_param"]["size_leaf_vector"]))
+    depths, lightest, rates = zip(*(_measure(tree, outputs) for tree in trees), strict=True)
+    # A tree keeps one hessian for all its outputs, which share it evenly only in the first round.
+    rates = rates[:1] if outputs > 1 and len(rates[0]) else rates
+    found = np.concatenate(rates)
+    rate = float(np.clip(parallel * np.median(found), 1e-4, 1)) if len(found) else 0.3
+    recipe = {
+        "max_depth": max(1, *depths),
+        # The lightest leaf only bounds this setting, which is mostly a whole number.
+        "min_child_weight": int(min(lightest)) or round(min(lightest), 2),
+        "eta": float(f"{rate:.3g}"),
+        "num_parallel_tree": parallel,
+    }
+    if outputs > 1:  # its leaves may be lighter than the least weight that was asked for
+        recipe |= {"multi_strategy": "multi_output_tree", "min_child_weight": 1}
+    if parallel > 1 and trees[0]["sum_hessian"] != trees[1]["sum_hessian"]:
+        recipe |= FOREST_SAMPLING
+    if (weights := np.array(model.get("weight_drop", [1]))).min() < 1:
+        # DART weighs a new tree by 1 / (trees dropped + rate), and has hardly shrunk the last ones.
+        last = np.arange(len(weights))[-max(1, len(weights) // 8) :]
+        dropped = np.where(weights[last] == 1, 0, 1 / weights[last] - rate)
+        recipe["rate_drop"] = round(float(np.clip(dropped.sum() / last.sum(), 0.01, 1)), 2)
+    return recipe
+
+
+def _measure(tree: dict[str, Any], outputs: int) -> tuple[int, float, Any]:
+    """A tree's depth, its lightest leaf, and the learning rate that each pair of leaves implies."""
+    left = np.array(tree["left_children"])
+    leaf = left < 0
+    right = np.where(leaf, -1, tree["right_children"])
+    level, depth = np.array([0]), 0
+    while len(level := level[~leaf[level]]) and depth < len(left):
+        level, depth = np.r_[left[level], right[level]], depth + 1
+    weight = np.array(tree.get("sum_hessian", [outputs] * len(left)))[:, None] / outputs
+    # A leaf's value is its gradient's share times the rate; its parent keeps the plain sum.
+    whole = np.reshape(tree["base_weights"], (len(left), -1)) * (weight + 1)
+    own = whole if outputs > 1 else np.array(tree["split_conditions"])[:, None] * (weight + 1)
+    twigs = (~leaf & leaf[left] & leaf[right])[:, None] & (np.abs(whole) > 1e-3)
+    return depth, float(weight[leaf].min()), (own[left] + own[right])[twigs] / whole[twigs]

@@ -1,0 +1,111 @@
+"""A design says which records each model trains on. It sets a study apart from an audit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from miaudit.attacks.base import Allowance, Needs
+from miaudit.config.data import Modality
+from miaudit.config.recipe import Recipe
+from miaudit.errors import AuditError
+from miaudit.pipeline import digests
+from miaudit.pipeline.graph import Graph
+from miaudit.specs import TARGET_ROLES, ModelSpec, Pool, Role, ScoreSpec
+from miaudit.store.keys import make_key
+
+Columns = dict[str, str | int | float | bool]
+
+
+class InapplicableError(AuditError):
+    """The design cannot give an attack what it needs. The message continues the attack's name."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A model to attack, the records to score, and the references to compare it with."""
+
+    model: str
+    pool: Pool = "candidates"
+    references: tuple[str, ...] = ()
+    context: tuple[Pool, ...] = ()
+    """Every pool that the models are asked about, where that is more than `pool`."""
+    population: Pool | None = None
+    """The records that RMIA compares with, where those are not `pool` itself."""
+
+
+@dataclass(frozen=True)
+class Setups:
+    target: Setup
+    shadow: Setup | None
+    """What the attack is fitted on."""
+    held_out: tuple[Setup, ...]
+    """Models with known members to judge it by."""
+    online: bool
+    """Whether the references train on some candidates."""
+
+
+class Design(ABC):
+    """It adds the models that it is asked for to `graph`, and returns their keys."""
+
+    graph: Graph
+    seed: int
+    label: str
+    """For the names of jobs and logs."""
+    data: tuple[str, ...]
+    split: str
+    target: str
+    recipe: Recipe
+    """That of the attacker's networks, and of the references unless the design has another."""
+    allowance: Allowance
+    task: str
+    modality: Modality
+    gradients: frozenset[str]
+    """Whose gradients are at hand: `target`, `references`, both or neither."""
+    substitute = False
+    """Whether the references differ from the target in recipe, data or size."""
+    labels_only = False
+
+    @abstractmethod
+    def setups(self, needs: Needs) -> Setups:
+        """References that are derived from the attacked model are left to the planner."""
+
+    @abstractmethod
+    def columns(self) -> Columns:
+        """What `metrics.csv` says of it."""
+
+    def recipe_key(self, recipe: Recipe) -> str:
+        return make_key(recipe.identity())
+
+    def code(self, digest: Callable[..., str], *arguments: Any) -> str:
+        """The part of a key that stands for the code."""
+        return digest(*arguments)
+
+    def add_table(self, spec: ScoreSpec, *helpers: str) -> str:
+        return self.graph.add(spec, [self.split, spec.model, *helpers], self.label).key
+
+    def model(
+        self,
+        role: Role,
+        index: int = 0,
+        teacher: str | None = None,
+        watch: Pool | None = None,
+        recipe: Recipe | None = None,
+    ) -> str:
+        """A model that miaudit trains by a recipe. Only a target needs to be given its own."""
+        assert (recipe is not None) == (role in TARGET_ROLES)
+        recipe = recipe or (self.recipe.undefended() if teacher else self.recipe)
+        if role == "all_candidates" and recipe.estimator:  # its gradients are needed
+            recipe = recipe.undefended()
+        code = self.code(digests.training_code, recipe, role)
+        spec = ModelSpec(
+            key=make_key(self.split, role, index, self.recipe_key(recipe), teacher, watch, code),
+            split=self.split,
+            role=role,
+            index=index,
+            seed=self.seed,
+            recipe=recipe,
+            teacher=teacher,
+            watch=watch,
+        )
+        return self.graph.add(spec, [self.split, teacher], self.label).key

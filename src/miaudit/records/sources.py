@@ -1,0 +1,160 @@
+"""Reading one source of records: a file, a folder, a frame, or a pair of inputs and labels."""
+
+import os
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from scipy.sparse import issparse
+
+from miaudit.arrays import Array
+from miaudit.config.audit import AuditSettings
+from miaudit.data.columns import plain_name
+from miaudit.data.dataset import check_size
+from miaudit.data.inputs import as_dense
+from miaudit.data.sheets import is_parquet
+from miaudit.errors import AuditError
+from miaudit.models.base import Expectation
+from miaudit.records.records import Records
+from miaudit.records.table import table_records
+from miaudit.records.table_file import read_table_file
+
+LABEL_NAMES = ("y", "label", "labels", "target", "targets", "arr 1")
+
+
+def read_source(source: Any, name: str, settings: AuditSettings, expects: Expectation) -> Records:
+    """`name` is what errors call a source that is no file."""
+    if isinstance(source, str | os.PathLike):
+        return _read_path(Path(source), settings, expects)
+    if isinstance(source, pd.DataFrame):
+        return table_records(source, None, name, settings, expects)
+    if not (isinstance(source, tuple | list) and len(source) == 2):
+        raise AuditError(
+            f"`{name}` should be a path, a data frame, or a pair (inputs, labels). "
+            f"It is a {type(source).__name__}."
+        )
+    inputs, labels = source
+    if isinstance(inputs, pd.DataFrame):
+        return table_records(inputs, _labels(labels, inputs, name), name, settings, expects)
+    return _array_records(
+        _canonical(inputs) if issparse(inputs) else _array(inputs), labels, name, settings
+    )
+
+
+def _read_path(path: Path, settings: AuditSettings, expects: Expectation) -> Records:
+    if not path.exists():
+        raise AuditError(f"There is no file or folder {path.absolute()}")
+    if path.is_dir() or (is_parquet(path) and _has_images(path)):
+        return _image_records(path, settings)
+    if path.suffix.lower() in (".npz", ".npy"):
+        return _read_numpy(path, settings, expects)
+    return table_records(read_table_file(path, settings, expects), None, path, settings, expects)
+
+
+def _has_images(path: Path) -> bool:
+    from miaudit.data.images import holds_images
+
+    try:
+        return any(holds_images(field.type) for field in pq.read_schema(path))
+    except pa.ArrowException:
+        return False  # the table's reader says what is wrong
+
+
+def _image_records(path: Path, settings: AuditSettings) -> Records:
+    from miaudit.data.images import read_image_folder, read_parquet_images
+
+    names = None
+    if files := sorted(path.glob("*.parquet")) if path.is_dir() else [path]:
+        pixels, labels = read_parquet_images(files, settings.label, side=settings.image_size)
+    else:
+        pixels, labels, names = read_image_folder(path, settings.image_size)
+    check_size(path, 4 * pixels.nbytes)
+    mean, std = (
+        np.array(each, np.float32)[:, None, None] for each in (settings.mean, settings.std)
+    )
+    if {len(mean), len(std)} - {1, 3}:
+        raise AuditError("--mean and --std take one number, or one for each of three channels.")
+    images = (pixels.transpose(0, 3, 1, 2) / np.float32(255) - mean) / std
+    return Records.of(images, labels, id=None if names is None else np.array(names))
+
+
+def _read_numpy(path: Path, settings: AuditSettings, expects: Expectation) -> Records:
+    check_size(path, path.stat().st_size)
+    try:
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            frame = pd.DataFrame(loaded)
+        else:
+            with loaded:
+                check_size(path, sum(each.file_size for each in loaded.zip.infolist()))
+                arrays = dict(loaded)
+    except (ValueError, BadZipFile, EOFError) as error:
+        raise AuditError(
+            f"{path} is not a NumPy file of plain arrays ({error}). Arrays of objects are pickles, "
+            "and are not read; a .npy file holds one table, with the label among its columns."
+        ) from error
+    if isinstance(loaded, np.ndarray):
+        if settings.label == "-1":
+            settings = settings.model_copy(update={"label": str(frame.columns[-1])})
+        return table_records(frame, None, path, settings, expects)
+    wanted = [plain_name(settings.label)] if settings.label else []
+    by_name = {plain_name(name): name for name in arrays}
+    label = next((by_name[name] for name in (*wanted, *LABEL_NAMES) if name in by_name), None)
+    about = {part: arrays.pop(getattr(settings, part), None) for part in ("id", "group")}
+    if label is None or len(arrays) != 2:
+        raise AuditError(
+            f"{path} should hold two arrays, the inputs and the labels, with the labels named `y` "
+            f"or as --label says. It holds {', '.join(by_name.values())}."
+        )
+    labels = arrays.pop(label)
+    return _array_records(*arrays.values(), labels, str(path), settings, about)  # type: ignore[call-arg]
+
+
+def _array_records(
+    inputs: Array,
+    labels: Any,
+    name: str,
+    settings: AuditSettings,
+    about: dict[str, Array | None] | None = None,
+) -> Records:
+    if inputs.ndim == 0 or not inputs.shape[0]:
+        raise AuditError(f"{name} has no records.")
+    for part in ("id", "group"):
+        if getattr(settings, part) and getattr((about or {}).get(part), "shape", None) != (
+            inputs.shape[0],
+        ):
+            raise AuditError(f"{name} has no '{getattr(settings, part)}' for each record.")
+    if inputs.ndim == 1:
+        return Records.of(pd.DataFrame({"0": inputs}), _labels(labels, inputs, name), **about or {})
+    return Records.of(inputs, _labels(labels, inputs, name), **about or {})
+
+
+def _canonical(matrix: Any) -> Any:
+    """A copy by rows and with sorted columns, so that equal records are stored alike."""
+    matrix = matrix.tocsr(copy=True)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _array(values: Any) -> Array:
+    if isinstance(values, list | tuple) and {str, float} <= set(map(type, values)):
+        return np.array(values, object)  # NumPy would turn a NaN among words into "nan"
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
+def _labels(given: Any, inputs: Any, name: str) -> Array:
+    labels = _array(as_dense(given))
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+        labels = labels.argmax(axis=1)
+    if labels.shape != inputs.shape[:1]:
+        raise AuditError(
+            f"{name} has {inputs.shape[0]:,} inputs, and labels of shape {labels.shape}. Each "
+            "record needs one label."
+        )
+    return labels

@@ -1,0 +1,1 @@
+"""What a model's outputs mean: their signal, their loss and their utility. A file for each task."""

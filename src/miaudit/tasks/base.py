@@ -1,0 +1,87 @@
+"""The interface of a task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from miaudit.arrays import Array, Floats, Mask
+
+if TYPE_CHECKING:
+    from miaudit.models.base import Model
+    from miaudit.records.labels import Labels
+    from miaudit.records.records import Records
+
+
+class Task(ABC):
+    """The static methods work on score tables. An instance translates for one data set's models.
+
+    `values` are a model's outputs as a score table holds them, of shape (records, views, width).
+    `labels` are as it holds them too: a number for each record.
+    """
+
+    name: ClassVar[str]
+    utility_name: ClassVar[str]
+    """`metrics.csv` has the columns `train_` and `test_` with this name."""
+    has_classes: ClassVar[bool] = False
+    """Whether the values are class logits. Some attacks need those, and not just the signal."""
+
+    class_names: Sequence[str] = ()
+    labels_only = False
+    """Whether the models give only a predicted class."""
+    caveats: Sequence[str] = ()
+
+    @staticmethod
+    @abstractmethod
+    def signal(values: Floats, labels: Array) -> Floats:
+        """The number that training on a record moves, of shape (records, views)."""
+
+    @staticmethod
+    def margin(signal: Floats) -> Floats:
+        """The signal on a scale that rises with the fit. The loss is log(1 + exp(−margin))."""
+        return signal
+
+    @staticmethod
+    @abstractmethod
+    def utility(values: Floats, labels: Array) -> Floats:
+        """Each record's part in the model's utility, which is their mean and at best 1."""
+
+    @staticmethod
+    def constant_utility(labels: Array) -> float:
+        """The utility of the best model that ignores its input."""
+        return 0.0
+
+    @classmethod
+    @abstractmethod
+    def read_labels(cls, records: "Records", classes: Array | None) -> "Labels":
+        """The distinct labels of a user's records. `classes` are the model's, if it names them."""
+
+    @classmethod
+    @abstractmethod
+    def of_labels(cls, labels: "Labels") -> tuple[Self, Array]:
+        """The task for models yet to be trained, and the number for each distinct label."""
+
+    @classmethod
+    def of_model(
+        cls, labels: "Labels", model: "Model", predictions: Array, classes: Sequence[str]
+    ) -> tuple[Self, Array]:
+        """The same for a trained model. `classes` is the user's list of its classes, if any."""
+        return cls.of_labels(labels)
+
+    @classmethod
+    def of_stored(cls, class_names: Sequence[str]) -> Self:
+        """The task for a stored data set, whose models train on its numbers as they are."""
+        return cls()
+
+    @abstractmethod
+    def values(self, model: "Model", predictions: Array) -> Floats:
+        """A model's predictions as a score table's values, of shape (records, width)."""
+
+    @abstractmethod
+    def targets(self, labels: Array) -> Array:
+        """The labels as the models are trained on them."""
+
+    def can_learn(self, labels: Array) -> Mask:
+        """The records whose labels the target could have been trained on."""
+        return np.ones(len(labels), bool)

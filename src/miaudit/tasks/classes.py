@@ -1,0 +1,140 @@
+"""Matching the data's labels with the model's classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from miaudit.arrays import Array, Ints
+from miaudit.data.labels import are_markers, are_missing
+from miaudit.data.spelling import AMBIGUOUS, as_text, loosely, match
+from miaudit.errors import AuditError
+from miaudit.models.base import Model, own_labels, refuse_regressor
+from miaudit.records.labels import Labels
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The model's classes, and then any that only the data have."""
+
+    values: Array
+    """The model's own, as its references are to be trained on them."""
+    of_label: Ints
+    """For each of the data's labels, its class."""
+    names: list[str]
+    by_position: bool
+    """Whether the model numbers its classes, and the data's labels were matched to those."""
+
+    def places(self, predicted: Any, model: str) -> Ints:
+        """The column of each class that the model named `model` has predicted."""
+        places = match(predicted, self.values)
+        if strangers := [value for value, i in zip(predicted, places, strict=True) if i < 0]:
+            raise AuditError(f"The model ({model}) predicts unknown classes: {_some(strangers)}.")
+        return places
+
+
+def find_classes(
+    target: Model, replies: Array, labels_only: bool, labels: Labels, order: Sequence[str]
+) -> Classes:
+    """`order` is the user's own list of the labels, in the order of the model's outputs."""
+    values = _own_classes(target, replies, labels_only, labels)
+    of_label, by_position = match(labels.keys, order or values), False
+    if order:
+        if not len(set(order)) == len(order) == len(values) or (of_label < 0).any():
+            raise AuditError(
+                f"--classes should list the model's {len(values)} classes once each, and so every "
+                f"label: {_some(labels.names)}."
+            )
+    else:
+        is_numbered = list(map(loosely, map(as_text, values))) == list(range(len(values)))
+        is_named = not is_numbered and (target.classes is not None or not labels_only)
+        _refuse_missing(labels, of_label, is_named, replies if labels_only else replies[:0])
+        if is_numbered and (ranks := _ranks(labels, len(values))) is not None:
+            by_position = bool((of_label < 0).any()) or len(set(of_label)) < len(values)
+            of_label = ranks if by_position else of_label
+    if (unclear := of_label == AMBIGUOUS).any():
+        raise AuditError(
+            f"The label '{labels.keys[unclear.argmax()]}' resembles one of the model's classes "
+            f"({_some(values)}), but those differ in just such ways. Spell it as the model does."
+        )
+    strangers = of_label < 0
+    if strangers[labels.codes].mean() >= 0.4:
+        raise AuditError(
+            f"The labels ({_some(labels.names)}) do not match the model's classes "
+            f"({_some(values)}). List the labels in the model's order, with --classes."
+        )
+    of_label[strangers] = len(values) + np.arange(strangers.sum())
+    written = dict(zip(of_label[::-1], labels.names[::-1], strict=True))
+    names = [written.get(i) or str(values[i]) for i in range(len(values) + strangers.sum())]
+    return Classes(values, of_label, names, by_position)
+
+
+def _ranks(labels: Labels, classes: int) -> Ints | None:
+    """Each label's place in sorted order, if the labels make just so many classes."""
+    if len(labels.keys) == classes:
+        return np.arange(classes)
+    alike = [loosely(key) for key in labels.keys]
+    if len(distinct := set(alike)) != classes:
+        return None
+    order = sorted(distinct, key=lambda key: (True, key) if isinstance(key, str) else (False, key))
+    return np.array([order.index(key) for key in alike])
+
+
+def _refuse_missing(labels: Labels, of_label: Ints, is_named: bool, predicted: Array) -> None:
+    """A marker such as "NA" is a class if the model has it, and otherwise a missing label."""
+    counts = np.bincount(labels.codes)
+    if is_named:
+        missing = are_markers(labels.keys) & (of_label < 0)
+    else:
+        never = match(labels.keys, pd.unique(predicted.ravel())) < 0
+        missing = are_missing(labels.keys, counts) & never
+    if missing.any():
+        marker = labels.names[int(missing.argmax())]
+        raise AuditError(
+            f"{counts[missing].sum():,} of the records have no label: they hold '{marker}', which "
+            "marks a missing value. Remove such rows or, if it is a class, list it in --classes."
+        )
+
+
+def _own_classes(target: Model, replies: Array, labels_only: bool, labels: Labels) -> Array:
+    if target.classes is not None:
+        return target.classes
+    if labels_only or replies.dtype.names:  # labels, alone or each with its own score
+        replies = own_labels(replies)
+        found = pd.unique(replies)
+        places = match(labels.keys, found)
+        if set(places) >= set(range(len(found))):
+            # The model may never predict a rare class. That one is spelled like the others.
+            rare = [
+                _like(found[0], key) for key, i in zip(labels.keys, places, strict=True) if i < 0
+            ]
+            values = np.array([*found, *rare])
+            own = match(labels.keys, values)
+            return values[pd.unique(own[own >= 0])]
+        if replies.dtype.kind in "iuf" and 0 <= found.min() <= found.max() < len(labels.keys):
+            return np.arange(len(labels.keys))
+        if replies.dtype.kind == "f" or len(found) > 2 * len(labels.keys):
+            raise refuse_regressor(target.name)
+        return np.sort(found)
+    if (match(labels.keys, target.column_names) >= 0).all():
+        return np.array(target.column_names)
+    width = replies.size // len(replies)
+    if width == 1 and len(set(map(loosely, labels.keys))) > 2:
+        raise refuse_regressor(target.name)
+    return np.arange(max(2, width))
+
+
+def _like(example: Any, label: str) -> Any:
+    """The label as a number of the example's type, where that loses nothing."""
+    number = loosely(label)
+    if isinstance(example, str | bytes) or not isinstance(number, Decimal):
+        return label
+    value = type(np.asarray(example).item())(number)
+    return value if value == number else float(number)
+
+
+def _some(values: Any) -> str:
+    return ", ".join([*map(str, values[:6]), *["..."] * (len(values) > 6)])

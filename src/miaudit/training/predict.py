@@ -1,0 +1,24 @@
+"""A network's logits on many records."""
+
+import torch
+from torch import Tensor, nn
+
+from miaudit.arrays import Floats, Ints
+from miaudit.training.feed import Feed, make_picks
+
+
+def batches(feed: Feed, picks: Ints) -> tuple[Tensor, ...]:
+    """A CPU is fastest on batches that fit its cache, a GPU on large ones."""
+    size = 1024 if feed.device.type == "cuda" or feed.records.ndim == 2 else 64
+    return torch.from_numpy(picks).to(feed.device).split(size)
+
+
+@torch.no_grad()
+def predict(network: nn.Module, feed: Feed, picks: Ints) -> Floats:
+    """In float32, whatever precision the network was trained in."""
+    network.eval()
+    return torch.cat([network(feed(batch)) for batch in batches(feed, picks)]).cpu().numpy()
+
+
+def accuracy(network: nn.Module, feed: Feed, rows: Ints, labels: Ints) -> float:
+    return float((predict(network, feed, make_picks(rows)).argmax(1) == labels[rows]).mean())
