@@ -25,7 +25,7 @@ from miaudit.models.named_outputs import Outputs
 # Of a LightGBM file's settings, these name the run or the machine, or would make it use a network.
 NOT_OF_THE_RECIPE = (
     *("num_threads", "num_iterations", "early_stopping", "categorical", "machine"),
-    *("num_machines", "tree_trainer", "device", "gpu", "file", "valid", "data", "config"),
+    *("num_machines", "tree_learner", "device", "gpu", "file", "valid", "data", "config"),
     *("output", "input", "task", "save_binary", "snapshot"),
 )
 PARTLY_KNOWN = (
@@ -117,10 +117,10 @@ class XgBooster(_Booster):
     name, gives = "XGBoost", "logits"
 
     def __init__(self, booster: Any) -> None:
-        config = json.loads(booster.save_config())["trainer"]
+        config = json.loads(booster.save_config())["learner"]
         if not config["objective"]["name"].startswith(("binary:", "multi:", "reg:logistic")):
             raise refuse_regressor(self.name)
-        if int(config["trainer_model_param"].get("num_target", 1)) > 1:
+        if int(config["learner_model_param"].get("num_target", 1)) > 1:
             raise refuse_several_outputs(self.name)
         self._whole = booster  # a slice of its rounds loses the training settings
         if (best := booster.attr("best_iteration")) is not None:

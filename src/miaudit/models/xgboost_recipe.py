@@ -14,15 +14,15 @@ FOREST_SAMPLING = {"subsample": 0.8, "colsample_bynode": 0.8}  # XGBRFClassifier
 def recipe_of(booster: xgboost.Booster) -> tuple[dict[str, Any] | None, bool]:
     """The settings, or None for a model without trees, and whether all of them are known."""
     saved = booster.save_raw("json")
-    trainer = json.loads(saved)["trainer"]
-    model = trainer["gradient_booster"]
+    learner = json.loads(saved)["learner"]
+    model = learner["gradient_booster"]
     if model["name"] == "gblinear":
         return None, False
-    objective = dict(trainer["objective"])
+    objective = dict(learner["objective"])
     recipe = {
         "booster": model["name"],
         "objective": objective.pop("name"),
-        "num_class": int(trainer["trainer_model_param"]["num_class"]),
+        "num_class": int(learner["learner_model_param"]["num_class"]),
         "nthread": 1,
     }
     recipe = {name: v for group in objective.values() for name, v in group.items()} | recipe
@@ -33,11 +33,11 @@ def recipe_of(booster: xgboost.Booster) -> tuple[dict[str, Any] | None, bool]:
 
 
 def _config(booster: xgboost.Booster) -> dict[str, Any]:
-    trainer = json.loads(booster.save_config())["trainer"]
-    parts = trainer["gradient_booster"] | trainer["gradient_booster"].get("gbtree", {})
+    learner = json.loads(booster.save_config())["learner"]
+    parts = learner["gradient_booster"] | learner["gradient_booster"].get("gbtree", {})
     settings = {name: v for section in SECTIONS for name, v in parts.get(section, {}).items()}
-    settings["multi_strategy"] = trainer["trainer_train_param"]["multi_strategy"]
-    settings["seed"] = trainer["generic_param"]["seed"]
+    settings["multi_strategy"] = learner["learner_train_param"]["multi_strategy"]
+    settings["seed"] = learner["generic_param"]["seed"]
     return {n: v for n, v in settings.items() if n not in NOT_OF_THE_RECIPE and v not in ("", "()")}
 
 
