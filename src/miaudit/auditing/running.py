@@ -15,6 +15,7 @@ from miaudit.threads import thread_limit
 
 log = logging.getLogger(__name__)
 
+ON_MODELS = ("train", "extract", "score")  # the data and the split are in memory already
 SMALL_PRODUCTS = ("attack", "evaluate", "judge")
 
 
@@ -23,7 +24,7 @@ def make(design: AuditDesign, keys: Iterable[str], settings: AuditSettings) -> N
     plan = JobPlan(design.graph.needed_for(keys), design.store, settings.device)
     jobs, cores = list(plan.jobs.values()), min(settings.cores or cpu_count(), cpu_count())
     with thread_limit(cores):
-        for job in (job for job in jobs if job.stage not in SMALL_PRODUCTS):
+        for job in (job for job in jobs if job.stage in ON_MODELS):
             if job.stage == "train":
                 _check_stored_references(plan, job, settings.fresh)
             run_job(plan, job, cores)
