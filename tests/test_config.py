@@ -105,7 +105,7 @@ def test_every_printed_figure_belongs_to_a_study_of_the_papers():
 
 def test_a_table_with_no_study_names_an_overlay_that_has_one(tmp_path):
     with pytest.raises(AuditError, match=r"table14\. Add --configfile configs/paper\.yaml"):
-        plan_of(tmp_path, {}).table_sheet("table14")
+        plan_of(tmp_path, {}).table_spec("table14")
 
 
 def test_the_config_reference_is_current():

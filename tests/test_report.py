@@ -25,10 +25,10 @@ FIGURES = [f"figure{n}" for n in (1, *range(3, 18))] + ["lomime_figure1", "lomim
 def write_all(plan, folder):
     for name in plan.tables:
         paths = (folder / f"tables/{name}.{kind}" for kind in ("csv", "md", "tex"))
-        write_table(plan.store, plan.table_sheet(name), *paths)
+        write_table(plan.store, plan.table_spec(name), *paths)
     for name in plan.figures:
-        write_figure(plan.store, plan.figure_sheet(name), folder / f"figures/{name}.png")
-    write_report(plan.store, plan.sheet(), folder / "report.html", folder / "summary.txt")
+        write_figure(plan.store, plan.figure_spec(name), folder / f"figures/{name}.png")
+    write_report(plan.store, plan.report_spec(), folder / "report.html", folder / "summary.txt")
 
 
 @pytest.fixture(scope="module")

@@ -63,7 +63,7 @@ def test_a_data_file_counts_by_its_contents_and_not_its_place(tmp_path):
 
 def test_one_table_needs_only_its_own_models(tmp_path):
     plan = plan_of(tmp_path, overlay_file("paper"))
-    jobs = set(plan.jobs_behind(plan.table_sheet("table1")))
+    jobs = set(plan.jobs_behind(plan.table_spec("table1")))
     while more := {earlier for job in jobs for earlier in job.after} - jobs:
         jobs |= more
     models = [spec for job in jobs for spec in job.specs if isinstance(spec, ModelSpec)]

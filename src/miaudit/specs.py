@@ -10,10 +10,10 @@ from pydantic import Field
 
 from miaudit.config.base import Settings
 from miaudit.config.data import SplitSettings, UserData
+from miaudit.config.displays import FigureSettings, TableSettings
 from miaudit.config.extraction import Extraction
 from miaudit.config.queries import Query
 from miaudit.config.recipe import Augmentation, Recipe
-from miaudit.config.views import FigureView, TableView
 from miaudit.store.entries import Shelf
 
 Pool = str
@@ -193,11 +193,11 @@ class Result(Settings):
     columns: dict[str, str | int | float | bool]
 
 
-class Sheet(Settings):
+class ReportSpec(Settings):
     """An order for the report stage: some results, and the views to make of them."""
 
     results: tuple[Result, ...]
     verdicts: dict[str, dict[int, str]] = Field(default_factory=dict)
     """The key of each verdict, by study and seed."""
-    tables: dict[str, TableView] = Field(default_factory=dict)
-    figures: dict[str, FigureView] = Field(default_factory=dict)
+    tables: dict[str, TableSettings] = Field(default_factory=dict)
+    figures: dict[str, FigureSettings] = Field(default_factory=dict)

@@ -3,5 +3,5 @@
 from miaudit.pipeline.script import report_job
 from miaudit.report.figures import write_figure
 
-with report_job() as (call, sheet):
-    write_figure(call.store, sheet, *call.outputs)
+with report_job() as (call, spec):
+    write_figure(call.store, spec, *call.outputs)

@@ -3,5 +3,5 @@
 from miaudit.pipeline.script import report_job
 from miaudit.report.results import write_metrics
 
-with report_job() as (call, sheet):
-    write_metrics(call.store, sheet, *call.outputs)
+with report_job() as (call, spec):
+    write_metrics(call.store, spec, *call.outputs)

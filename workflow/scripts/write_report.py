@@ -3,6 +3,6 @@
 from miaudit.pipeline.script import report_job
 from miaudit.report.page import write_report
 
-with report_job() as (call, sheet):
+with report_job() as (call, spec):
     page, summary = call.outputs
-    write_report(call.store, sheet, page, summary, call.job_spec["figures"])
+    write_report(call.store, spec, page, summary, call.job_spec["figures"])

@@ -3,5 +3,5 @@
 from miaudit.pipeline.script import report_job
 from miaudit.report.tables import write_table
 
-with report_job() as (call, sheet):
-    write_table(call.store, sheet, *call.outputs)
+with report_job() as (call, spec):
+    write_table(call.store, spec, *call.outputs)

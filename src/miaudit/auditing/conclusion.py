@@ -15,7 +15,7 @@ from miaudit.evaluation.worst_case import references_to_pool
 from miaudit.pipeline.design import InapplicableError
 from miaudit.pipeline.planner import Planner
 from miaudit.report.results import PARTICULAR_TO_THE_RUN, load_results
-from miaudit.specs import ModelSpec, Result, Sheet, VerdictSpec
+from miaudit.specs import ModelSpec, ReportSpec, Result, VerdictSpec
 
 
 def conclude(prepared: Prepared, settings: AuditSettings, out: Path) -> Audit:
@@ -36,7 +36,7 @@ def conclude(prepared: Prepared, settings: AuditSettings, out: Path) -> Audit:
     make(design, wanted, settings)
     verdict, metrics = (
         load_summary(store, spec.key),
-        load_results(store, Sheet(results=tuple(results))),
+        load_results(store, ReportSpec(results=tuple(results))),
     )
     metrics["headline"] = metrics["evaluation"] == spec.attacks[verdict["attack"]].evaluation
     used = design.graph.needed_for(wanted).specs.values()

@@ -25,7 +25,7 @@ def run(plan: "Plan") -> pd.DataFrame:
     record_use(plan, f"Python: {', '.join(plan.config.run)}")
     for job in plan.jobs.values():
         run_job(plan, job)
-    return load_results(plan.store, plan.sheet())
+    return load_results(plan.store, plan.report_spec())
 
 
 def run_job(plan: JobPlan, job: Job, cores: int = 1) -> None:

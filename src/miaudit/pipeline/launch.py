@@ -41,7 +41,7 @@ def write_job_specs(plan: Plan) -> None:
     for job in plan.jobs.values():
         _write(job.name, places | {"specs": job.specs, "head_start": plan.head_start(job)})
     for output in all_outputs(plan):
-        _write(output.key, places | {"sheet": output.sheet, "figures": output.figures})
+        _write(output.key, places | {"spec": output.spec, "figures": output.figures})
 
 
 def _write(name: str, job_spec: dict[str, object]) -> None:

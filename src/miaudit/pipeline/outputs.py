@@ -13,7 +13,7 @@ from pathlib import Path
 from miaudit.pipeline.digests import report_code
 from miaudit.pipeline.jobs import Job
 from miaudit.pipeline.plan import Plan
-from miaudit.specs import Sheet
+from miaudit.specs import ReportSpec
 from miaudit.store.keys import make_key
 
 # For each kind: the module of `report` that writes it, and its fixed names in results/.
@@ -30,7 +30,7 @@ class Output:
     kind: str
     name: str
     key: str
-    sheet: Sheet
+    spec: ReportSpec
     after: list[Job]
     figures: dict[str, Path]
     """The keyed PNG files that the report embeds."""
@@ -68,19 +68,19 @@ def output_of(plan: Plan, kind: str, name: str) -> Output:
     """The metrics and the report are named after their kinds."""
     figures = {}
     if kind == "table":
-        sheet = plan.table_sheet(name)
+        spec = plan.table_spec(name)
     elif kind == "figure":
-        sheet = plan.figure_sheet(name)
+        spec = plan.figure_spec(name)
     else:
-        sheet = plan.sheet(with_views=kind == "report")
-        figures = {each: output_of(plan, "figure", each).keyed[0] for each in sheet.figures}
-    after = plan.jobs_behind(sheet)
+        spec = plan.report_spec(with_displays=kind == "report")
+        figures = {each: output_of(plan, "figure", each).keyed[0] for each in spec.figures}
+    after = plan.jobs_behind(spec)
     code = report_code(f"miaudit.report.{KINDS[kind][0]}")
     # The jobs' names hold the accuracy floors, which have to be checked before a table is shown.
     jobs = [job.name for job in after]
     # Two stores can hold different numbers under one key, since a GPU does not repeat its bits.
-    key = make_key(sheet, jobs, plan.store.root, figures, code, _assets())
-    return Output(kind, name, key, sheet, after, figures)
+    key = make_key(spec, jobs, plan.store.root, figures, code, _assets())
+    return Output(kind, name, key, spec, after, figures)
 
 
 def all_outputs(plan: Plan) -> list[Output]:

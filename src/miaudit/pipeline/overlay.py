@@ -15,7 +15,7 @@ from miaudit.pipeline.schema import VARIANT, Config, matching
 
 Raw = dict[str, Any]
 
-BUILT_IN_VIEWS = Path(__file__).with_name("views.yaml")
+BUILT_IN_VIEWS = Path(__file__).with_name("displays.yaml")
 RECIPE_KEYS = ("recipe", "attacker_recipe")
 
 

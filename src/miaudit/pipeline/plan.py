@@ -1,4 +1,4 @@
-"""A config's plan: its results, the jobs that make them, and the views that show them."""
+"""A config's plan: its results, the jobs that make them, and the displays that show them."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 from typing import TypeVar
 
-from miaudit.config.views import View
+from miaudit.config.displays import Display
 from miaudit.errors import AuditError, unknown
 from miaudit.pipeline.design import InapplicableError
 from miaudit.pipeline.graph import Graph
@@ -15,11 +15,11 @@ from miaudit.pipeline.planner import Planner
 from miaudit.pipeline.schema import Config, matching
 from miaudit.pipeline.sources import plan_data, recipe_contents
 from miaudit.pipeline.study_design import StudyDesign
-from miaudit.specs import Result, Sheet
+from miaudit.specs import ReportSpec, Result
 from miaudit.store.entries import Store
 from miaudit.store.keys import make_key
 
-AnyView = TypeVar("AnyView", bound=View)
+AnyDisplay = TypeVar("AnyDisplay", bound=Display)
 
 
 class Plan(JobPlan):
@@ -31,25 +31,29 @@ class Plan(JobPlan):
         self.tables, self.figures = self._filled(config.tables), self._filled(config.figures)
         super().__init__(self.graph, Store(config.store_dir), config.device, self._audiences())
 
-    def sheet(self, with_views: bool = True) -> Sheet:
-        """Every result, and every view that has some."""
+    def report_spec(self, with_displays: bool = True) -> ReportSpec:
+        """Every result, and every display that has some."""
         results = tuple(result for study in self._results.values() for result in study)
-        if not with_views:
-            return Sheet(results=results)
-        views = {"tables": self.tables, "figures": self.figures}
-        return Sheet(results=results, verdicts=self._verdicts, **views)
+        if not with_displays:
+            return ReportSpec(results=results)
+        displays = {"tables": self.tables, "figures": self.figures}
+        return ReportSpec(results=results, verdicts=self._verdicts, **displays)
 
-    def table_sheet(self, name: str) -> Sheet:
+    def table_spec(self, name: str) -> ReportSpec:
         self._require("table", name, self.config.tables)
-        return Sheet(results=self._shown_in(self.tables[name]), tables={name: self.tables[name]})
+        return ReportSpec(
+            results=self._shown_in(self.tables[name]), tables={name: self.tables[name]}
+        )
 
-    def figure_sheet(self, name: str) -> Sheet:
+    def figure_spec(self, name: str) -> ReportSpec:
         self._require("figure", name, self.config.figures)
-        return Sheet(results=self._shown_in(self.figures[name]), figures={name: self.figures[name]})
+        return ReportSpec(
+            results=self._shown_in(self.figures[name]), figures={name: self.figures[name]}
+        )
 
-    def jobs_behind(self, sheet: Sheet) -> list[Job]:
-        keys = [result.evaluation for result in sheet.results]
-        keys += (key for by_seed in sheet.verdicts.values() for key in by_seed.values())
+    def jobs_behind(self, spec: ReportSpec) -> list[Job]:
+        keys = [result.evaluation for result in spec.results]
+        keys += (key for by_seed in spec.verdicts.values() for key in by_seed.values())
         return list(dict.fromkeys(self.job_of[key] for key in keys))
 
     def _plan_studies(self) -> None:
@@ -72,33 +76,35 @@ class Plan(JobPlan):
         keys = [result.evaluation for results in self._results.values() for result in results]
         return keys + [key for by_seed in self._verdicts.values() for key in by_seed.values()]
 
-    def _filled(self, views: Mapping[str, AnyView]) -> dict[str, AnyView]:
-        """The views that have results, with their studies named in place of patterns."""
+    def _filled(self, displays: Mapping[str, AnyDisplay]) -> dict[str, AnyDisplay]:
+        """The displays that have results, with their studies named in place of patterns."""
         filled = {}
-        for name, view in views.items():
-            if studies := dict.fromkeys(result.columns["study"] for result in self._shown_in(view)):
-                filled[name] = view.model_copy(update={"studies": tuple(studies)})
+        for name, display in displays.items():
+            if studies := dict.fromkeys(
+                result.columns["study"] for result in self._shown_in(display)
+            ):
+                filled[name] = display.model_copy(update={"studies": tuple(studies)})
         return filled
 
-    def _shown_in(self, view: View) -> tuple[Result, ...]:
+    def _shown_in(self, display: Display) -> tuple[Result, ...]:
         return tuple(
             result
-            for study in matching(self._results, view.studies)
+            for study in matching(self._results, display.studies)
             for result in self._results[study]
-            if not view.attacks or result.columns["attack"] in view.attacks
+            if not display.attacks or result.columns["attack"] in display.attacks
         )
 
     def _audiences(self) -> dict[str, frozenset[str]]:
         audiences: dict[str, frozenset[str]] = defaultdict(frozenset)
-        for name, view in [*self.tables.items(), *self.figures.items()]:
-            for key in self.graph.ancestry(result.evaluation for result in self._shown_in(view)):
+        for name, display in [*self.tables.items(), *self.figures.items()]:
+            for key in self.graph.ancestry(result.evaluation for result in self._shown_in(display)):
                 audiences[key] |= {name}
         return audiences
 
-    def _require(self, what: str, name: str, defined: Mapping[str, View]) -> None:
-        if (view := defined.get(name)) is None:
+    def _require(self, what: str, name: str, defined: Mapping[str, Display]) -> None:
+        if (display := defined.get(name)) is None:
             raise AuditError(unknown(what, name, defined))
-        if not self._shown_in(view):
-            options = " or ".join(f"--configfile {overlay}" for overlay in view.overlays)
+        if not self._shown_in(display):
+            options = " or ".join(f"--configfile {overlay}" for overlay in display.overlays)
             advice = f"Add {options}" if options else f"List one under {what}s.{name}.studies"
             raise AuditError(f"None of the selected studies belongs to {name}. {advice}")

@@ -12,9 +12,9 @@ from miaudit.attacks.registry import ATTACKS, make_attack
 from miaudit.config.audit import MAX_REFERENCES
 from miaudit.config.base import Name, Settings
 from miaudit.config.data import Modality, SplitSettings, UserData
+from miaudit.config.displays import FigureSettings, TableSettings, metric_names
 from miaudit.config.recipe import Recipe, accepted_data
 from miaudit.config.tasks import DEFAULT_TASK, task_class
-from miaudit.config.views import FigureView, TableView, metric_names
 from miaudit.data.catalog import CATALOG
 from miaudit.errors import AuditError, unknown
 
@@ -134,9 +134,9 @@ class Config(Settings):
     """Recipes, by name."""
     studies: dict[Name, Study] = Field(default_factory=dict)
     """Studies, by name."""
-    tables: dict[Name, TableView] = Field(default_factory=dict)
+    tables: dict[Name, TableSettings] = Field(default_factory=dict)
     """What goes into `results/tables`, by file name."""
-    figures: dict[Name, FigureView] = Field(default_factory=dict)
+    figures: dict[Name, FigureSettings] = Field(default_factory=dict)
     """What goes into `results/figures`, by file name."""
 
     @property

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from miaudit.errors import explain
-from miaudit.specs import Sheet, Spec
+from miaudit.specs import ReportSpec, Spec
 from miaudit.store.entries import MANIFEST, Store
 from miaudit.store.files import checksum, write_text
 
@@ -54,9 +54,9 @@ def stage_job(kind: type[AnySpec]) -> Iterator[tuple[Call, list[AnySpec]]]:
 
 
 @contextmanager
-def report_job() -> Iterator[tuple[Call, Sheet]]:
+def report_job() -> Iterator[tuple[Call, ReportSpec]]:
     with _logged_call() as call:
-        yield call, Sheet.model_validate(call.job_spec["sheet"])
+        yield call, ReportSpec.model_validate(call.job_spec["spec"])
 
 
 def errors_since(started: float, folder: Path) -> list[str]:

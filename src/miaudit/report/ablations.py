@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from miaudit.config.views import FigureView
+from miaudit.config.displays import FigureSettings
 from miaudit.report.canvas import add_legend, panels, series_look
 from miaudit.report.words import is_percentage, number, title_of
 from miaudit.store.entries import Store
 
 
-def lines(_store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
+def lines(_store: Store, results: pd.DataFrame, view: FigureSettings) -> Figure:
     """A row of panels for each data set. A result with no place along the axis is a level line."""
     datasets = results.groupby("dataset", sort=False)
     figure, all_axes = panels(len(datasets) * len(view.metrics), across=len(view.metrics))
@@ -38,7 +38,7 @@ def lines(_store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
     return figure
 
 
-def bars(_store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
+def bars(_store: Store, results: pd.DataFrame, view: FigureSettings) -> Figure:
     figure, all_axes = panels(len(view.metrics))
     ticks = list(results[view.x].unique())
     groups = results.groupby(view.by, sort=False)
@@ -55,7 +55,7 @@ def bars(_store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
     return figure
 
 
-def matrix(_store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
+def matrix(_store: Store, results: pd.DataFrame, view: FigureSettings) -> Figure:
     figure, all_axes = panels(len(view.metrics))
     for axes, metric in zip(all_axes, view.metrics, strict=True):
         means = results.groupby([view.by, view.x])[metric].mean().unstack()

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from miaudit.arrays import Floats, Mask
-from miaudit.config.views import FigureView
+from miaudit.config.displays import FigureSettings
 from miaudit.errors import AuditError
 from miaudit.evaluation.roc import Roc
 from miaudit.evaluation.stage import load_outcome
@@ -18,7 +18,7 @@ LOSS_RANGES = {"Small": (0, 0.002), "Medium": (0.002, 1), "Large": (1, np.inf)}
 DASHES = ("-", "--", ":", "-.")
 
 
-def roc(store: Store, results: pd.DataFrame, view: FigureView) -> Figure:
+def roc(store: Store, results: pd.DataFrame, view: FigureSettings) -> Figure:
     """Log-log. The line is the mean over seeds, and the band their range."""
     groups = results.groupby(view.x, sort=False)
     figure, all_axes = panels(len(groups))
@@ -59,7 +59,7 @@ def _draw_roc(axes: Axes, curves: list[Roc], look: dict[str, object]) -> None:
     axes.fill_between(*band, step="post", color=line.get_color(), alpha=0.1, linewidth=0)
 
 
-def calibration(store: Store, results: pd.DataFrame, _view: FigureView) -> Figure:
+def calibration(store: Store, results: pd.DataFrame, _view: FigureSettings) -> Figure:
     """Raw and calibrated scores, for records of small, medium and large loss."""
     member, (raw, calibrated) = _first_run(store, results, ["loss", "watson"])
     figure, axes = panels(6)
@@ -72,7 +72,7 @@ def calibration(store: Store, results: pd.DataFrame, _view: FigureView) -> Figur
     return figure
 
 
-def scores(store: Store, results: pd.DataFrame, _view: FigureView) -> Figure:
+def scores(store: Store, results: pd.DataFrame, _view: FigureSettings) -> Figure:
     member, (calibrated, final) = _first_run(store, results, ["watson", "rapid"])
     figure, axes = panels(2)
     _histogram(axes[0], member, calibrated, "Calibrated score")

@@ -6,7 +6,7 @@ from textwrap import fill
 from miaudit.report import ablations, curves
 from miaudit.report.results import load_results, with_columns
 from miaudit.report.words import in_table_order, provenance
-from miaudit.specs import Sheet
+from miaudit.specs import ReportSpec
 from miaudit.store.entries import Store
 from miaudit.store.files import atomic
 
@@ -21,9 +21,9 @@ LAYOUTS = {
 LETTERS_AN_INCH = 12
 
 
-def write_figure(store: Store, sheet: Sheet, *paths: Path) -> None:
-    (view,) = sheet.figures.values()
-    results = in_table_order(load_results(store, sheet))
+def write_figure(store: Store, spec: ReportSpec, *paths: Path) -> None:
+    (view,) = spec.figures.values()
+    results = in_table_order(load_results(store, spec))
     results = with_columns(results, [view.x, view.by, *view.metrics])
     figure = LAYOUTS[view.layout](store, results, view)
     width = int(LETTERS_AN_INCH * figure.get_figwidth())

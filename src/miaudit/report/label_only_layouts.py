@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from miaudit.config.views import TableView
+from miaudit.config.displays import TableSettings
 from miaudit.errors import AuditError
 from miaudit.evaluation.stage import load_predictions
 from miaudit.report.grid import Grid
@@ -23,7 +23,7 @@ HEADINGS = {
 }
 
 
-def datasets(_store: Store, results: pd.DataFrame, name: str, _view: TableView) -> Table:
+def datasets(_store: Store, results: pd.DataFrame, name: str, _view: TableSettings) -> Table:
     metrics = [
         *("records", "features", "classes", "training_size"),
         *("auxiliary", "perturbation", "test_accuracy"),
@@ -35,7 +35,7 @@ def datasets(_store: Store, results: pd.DataFrame, name: str, _view: TableView) 
     return summary, Grid("", [("Data set",), *((_heading(each),) for each in metrics)], rows)
 
 
-def extraction(_store: Store, results: pd.DataFrame, name: str, _view: TableView) -> Table:
+def extraction(_store: Store, results: pd.DataFrame, name: str, _view: TableSettings) -> Table:
     results = _with_attacked_model(results)
     each = results["target_queries"] / results["candidates"]
     direct = each.where(results["attack"] == "boundary")
@@ -62,7 +62,7 @@ def extraction(_store: Store, results: pd.DataFrame, name: str, _view: TableView
     return summary, Grid("", header, rows, (remark,), labels=3)
 
 
-def defenses(store: Store, results: pd.DataFrame, name: str, _view: TableView) -> Table:
+def defenses(store: Store, results: pd.DataFrame, name: str, _view: TableSettings) -> Table:
     """The view's first study is the undefended one. Each study shows its largest budget."""
     results = _with_attacked_model(results).drop_duplicates(
         ["study", "seed", "attack"], keep="last"

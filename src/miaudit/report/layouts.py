@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from miaudit.attacks.registry import ATTACKS
-from miaudit.config.views import TableView
+from miaudit.config.displays import TableSettings
 from miaudit.errors import AuditError
 from miaudit.report.grid import Grid
 from miaudit.report.summary import cell, summarise
@@ -33,7 +33,7 @@ def rows_of(summary: pd.DataFrame) -> list[pd.Series]:
     return [row for _, row in summary.iterrows()]
 
 
-def attacks(_store: Store, results: pd.DataFrame, name: str, view: TableView) -> Table:
+def attacks(_store: Store, results: pd.DataFrame, name: str, view: TableSettings) -> Table:
     metrics = view.metrics
     summary = summarise(results, list(dict.fromkeys([*metrics, *ALWAYS])), name)
     titles, rows = study_titles(results), rows_of(summary)
@@ -52,7 +52,7 @@ def attacks(_store: Store, results: pd.DataFrame, name: str, view: TableView) ->
     return summary, Grid("", header, lines, labels=2)
 
 
-def studies(_store: Store, results: pd.DataFrame, name: str, view: TableView) -> Table:
+def studies(_store: Store, results: pd.DataFrame, name: str, view: TableSettings) -> Table:
     metrics = view.metrics
     summary = summarise(results, list(dict.fromkeys([*metrics, *ALWAYS])), name)
     rows = [
@@ -63,7 +63,7 @@ def studies(_store: Store, results: pd.DataFrame, name: str, view: TableView) ->
     return summary, Grid("", header, rows, labels=2)
 
 
-def accuracy(_store: Store, results: pd.DataFrame, name: str, _view: TableView) -> Table:
+def accuracy(_store: Store, results: pd.DataFrame, name: str, _view: TableSettings) -> Table:
     metrics = ("train_accuracy", "test_accuracy")
     summary = summarise(results, metrics, name, by_attack=False)
     alike = summary.duplicated(["dataset", "model"], keep=False)
@@ -75,7 +75,7 @@ def accuracy(_store: Store, results: pd.DataFrame, name: str, _view: TableView) 
     )
 
 
-def time(_store: Store, results: pd.DataFrame, name: str, _view: TableView) -> Table:
+def time(_store: Store, results: pd.DataFrame, name: str, _view: TableSettings) -> Table:
     # The paper charges an online attack for half its references again for every record.
     candidates = results["members"] + results["nonmembers"]
     fresh = results["seconds"] + (candidates - 1) * results["training_seconds"] / 2
@@ -97,7 +97,7 @@ def time(_store: Store, results: pd.DataFrame, name: str, _view: TableView) -> T
     return summary, replace(grid, remarks=(remark,))
 
 
-def signals(_store: Store, results: pd.DataFrame, name: str, view: TableView) -> Table:
+def signals(_store: Store, results: pd.DataFrame, name: str, view: TableSettings) -> Table:
     metrics = view.metrics
     if "signal" not in results or results["signal"].isna().any():
         raise AuditError(f"{name} compares signals, so its attacks can only be watson and rapid.")
@@ -119,7 +119,7 @@ def signals(_store: Store, results: pd.DataFrame, name: str, view: TableView) ->
     )
 
 
-def splits(_store: Store, results: pd.DataFrame, name: str, _view: TableView) -> Table:
+def splits(_store: Store, results: pd.DataFrame, name: str, _view: TableSettings) -> Table:
     summary = summarise(
         results, ["members", "nonmembers", "attacker_size", "duplicates"], name, by_attack=False
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from miaudit.config.views import View
+from miaudit.config.displays import Display
 from miaudit.report.grid import Grid
 from miaudit.report.results import load_results, with_columns
 from miaudit.report.summary import COSTS, cell, summarise
@@ -24,7 +24,7 @@ from miaudit.report.words import (
     study_titles,
     title_of,
 )
-from miaudit.specs import Sheet
+from miaudit.specs import ReportSpec
 from miaudit.store.entries import Store
 from miaudit.store.files import write_text
 
@@ -32,11 +32,11 @@ HEADLINE = ("tpr_at_fpr_0.001", "tpr_at_fpr_0.01", "auc", "balanced_accuracy")
 
 
 def write_report(
-    store: Store, sheet: Sheet, page: Path, summary: Path, pngs: Mapping[str, str] | None = None
+    store: Store, spec: ReportSpec, page: Path, summary: Path, pngs: Mapping[str, str] | None = None
 ) -> None:
     """`pngs` gives each figure's file. By default they are in `figures/` beside the page."""
-    pngs = pngs or {name: f"{page.parent}/figures/{name}.png" for name in sheet.figures}
-    results = in_table_order(load_results(store, sheet))
+    pngs = pngs or {name: f"{page.parent}/figures/{name}.png" for name in spec.figures}
+    results = in_table_order(load_results(store, spec))
     by_study = results.groupby("study", sort=False)
     titles = study_titles(results)
     studies = [
@@ -45,11 +45,11 @@ def write_report(
     ]
     tables = {
         name: build_table(store, _shown_in(view, results), name, view)[1]
-        for name, view in sheet.tables.items()
+        for name, view in spec.tables.items()
     }
     figures = {
         name: (view.title, b64encode(Path(pngs[name]).read_bytes()).decode())
-        for name, view in sheet.figures.items()
+        for name, view in spec.figures.items()
     }
     html = render(
         "report.html.jinja",
@@ -64,7 +64,7 @@ def write_report(
     write_text(summary, _for_the_terminal([study["overview"] for study in studies]))
 
 
-def _shown_in(view: View, results: pd.DataFrame) -> pd.DataFrame:
+def _shown_in(view: Display, results: pd.DataFrame) -> pd.DataFrame:
     rows = pd.concat(results[results["study"] == study] for study in view.studies)
     return rows[rows["attack"].isin(view.attacks)] if view.attacks else rows
 

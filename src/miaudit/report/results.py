@@ -7,7 +7,7 @@ import pandas as pd
 
 from miaudit.errors import AuditError, unknown
 from miaudit.evaluation.stage import load_metrics
-from miaudit.specs import Sheet
+from miaudit.specs import ReportSpec
 from miaudit.store.entries import Store
 from miaudit.store.files import write_text
 
@@ -23,11 +23,11 @@ OPTIONAL = (
 PARTICULAR_TO_THE_RUN = ["seconds", "training_seconds", "evaluation"]
 
 
-def load_results(store: Store, sheet: Sheet) -> pd.DataFrame:
+def load_results(store: Store, spec: ReportSpec) -> pd.DataFrame:
     """A row for each study, seed and attack."""
     frame = pd.DataFrame(
         result.columns | load_metrics(store, result.evaluation) | {"evaluation": result.evaluation}
-        for result in sheet.results
+        for result in spec.results
     )
     if "epsilon" in frame:
         frame["epsilon"] = frame["epsilon"].astype(float)
@@ -49,5 +49,5 @@ def write_csv(path: Path, frame: pd.DataFrame) -> None:
     write_text(path, frame.to_csv(index=False, float_format="%.10g", lineterminator="\n"))
 
 
-def write_metrics(store: Store, sheet: Sheet, path: Path) -> None:
-    write_csv(path, load_results(store, sheet).drop(columns=PARTICULAR_TO_THE_RUN))
+def write_metrics(store: Store, spec: ReportSpec, path: Path) -> None:
+    write_csv(path, load_results(store, spec).drop(columns=PARTICULAR_TO_THE_RUN))

@@ -17,7 +17,7 @@ def metric_names(fprs: Iterable[float]) -> list[str]:
     ]
 
 
-class View(Settings):
+class Display(Settings):
     title: str
     """The caption."""
     studies: tuple[str, ...] = ()
@@ -30,7 +30,7 @@ class View(Settings):
     """Config files that have studies for this view, to name when the present one has none."""
 
 
-class TableView(View):
+class TableSettings(Display):
     """Written as CSV, Markdown and LaTeX."""
 
     layout: Literal[
@@ -47,7 +47,7 @@ class TableView(View):
     """The shape of the Markdown and LaTeX."""
 
 
-class FigureView(View):
+class FigureSettings(Display):
     """Written as PNG and PDF."""
 
     layout: Literal["roc", "lines", "bars", "matrix", "calibration", "scores"] = "roc"
