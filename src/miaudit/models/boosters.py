@@ -122,7 +122,7 @@ class XgBooster(_Booster):
             raise refuse_regressor(self.name)
         if int(config["learner_model_param"].get("num_target", 1)) > 1:
             raise refuse_several_outputs(self.name)
-        self._whole = booster  # a slice of its rounds loses the training settings
+        self.native = booster  # a slice of its rounds loses the training settings
         if (best := booster.attr("best_iteration")) is not None:
             booster = booster[: int(best) + 1]
         super().__init__(booster, tuple(booster.feature_names or ()), booster.num_features())
@@ -132,7 +132,7 @@ class XgBooster(_Booster):
 
         from miaudit.models.xgboost_recipe import recipe_of
 
-        (recipe, is_whole), rounds = recipe_of(self._whole), self._booster.num_boosted_rounds()
+        (recipe, is_whole), rounds = recipe_of(self.native), self._booster.num_boosted_rounds()
         if recipe is None:
             return None
 
@@ -156,6 +156,7 @@ class LightBooster(_Booster):
     name = "LightGBM"
 
     def __init__(self, booster: Any) -> None:
+        self.native = booster
         lines = (line.partition("=") for line in _light_header(booster))
         objective = next((value for name, _, value in lines if name == "objective"), "custom")
         self._objective = objective.partition(" ")[0]

@@ -39,9 +39,11 @@ class OnnxGraph(Model):
             if margins:
                 graph.output.add(name=margins)
                 source = model.SerializeToString()
+                graph.output.pop()
             self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         except Exception as error:  # their errors share no other base
             raise AuditError(f"The model is not valid ONNX: {error}") from error
+        self.native = model
         self._margins, self._uses_margins = margins, False
         self._inputs = self._session.get_inputs()
         outputs = [each for each in self._session.get_outputs() if each.name != "class_labels"]
