@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from miaudit.models.network import Network
 from miaudit.tasks.examples import Fitted
 from miaudit.training.feed import channel_statistics
 
@@ -15,10 +14,7 @@ LOWEST_LOGIT = -80.0  # for a probability of 0
 
 def as_network(fitted: Fitted) -> nn.Module:
     """It takes what a feed of the examples' `dataset` gives, and returns logits."""
-    model = fitted.model
-    is_open = (
-        isinstance(model, Network) and model.has_gradients and not fitted.examples.task.labels_only
-    )
+    is_open = fitted.model.has_gradients and not fitted.examples.task.labels_only
     return _WhiteBox(fitted) if is_open else _BlackBox(fitted)
 
 
