@@ -7,7 +7,10 @@ import pandas as pd
 import pytest
 from helpers import overlay_file, plan_of, tiny
 from PIL import Image
+from sklearn.datasets import load_diabetes
+from sklearn.tree import DecisionTreeRegressor
 
+import miaudit
 from miaudit.pipeline.direct import run
 from miaudit.report.figures import write_figure
 from miaudit.report.grid import Grid
@@ -121,3 +124,34 @@ def test_users_text_stays_text(two_seeds, tmp_path):
     grid = Grid(title, [("a",)], [["b"]])
     assert r"\<script>50% of \$\\frac{ \| \_x" in grid.markdown()
     assert r"$<$script$>$50\% of \$\textbackslash{}frac\{ \textbar{} \_x\_" in grid.latex()
+
+
+def test_a_regression_study_of_an_estimator_shows_r2_beside_a_classifiers_accuracy(tmp_path):
+    load_diabetes(as_frame=True).frame.to_csv(tmp_path / "diabetes.csv", index=False)
+    data = {"kind": "table", "path": tmp_path / "diabetes.csv", "label": "target"}
+    overlay = tiny({"datasets": {"diabetes": data | {"task": "regression"}}, "run": ["s", "tree"]})
+    overlay["studies"]["tree"] = {
+        "dataset": "diabetes",
+        "recipe": {"estimator": {"name": "sklearn.tree.DecisionTreeRegressor"}},
+        "attacks": ["loss", "lira_online"],
+        "online_references": 4,
+    }
+    plan = plan_of(tmp_path, overlay)
+    run(plan)
+    write_all(plan, tmp_path)
+    table = (tmp_path / "tables/table1.md").read_text("utf-8")
+    assert "digits: Train accuracy" in table
+    assert "diabetes: Train R²" in table
+    assert "diabetes: Train accuracy" not in table
+    assert (tmp_path / "tables/table1.tex").read_text("utf-8").isascii()
+    assert "R² 1.000 on the members" in (tmp_path / "summary.txt").read_text("utf-8")
+
+
+def test_a_regressors_audit_speaks_of_neither_accuracy_nor_classes(tmp_path):
+    x, y = load_diabetes(return_X_y=True)
+    members, others = (x[::2], y[::2]), (x[1::2], y[1::2])
+    model = DecisionTreeRegressor(random_state=0).fit(*members)
+    result = miaudit.audit(model, members, others, out=tmp_path, references=4, attacks=["rmia"])
+    text = re.sub(r"<style.*</style>|<[^>]*>", "", result.report.read_text("utf-8"), flags=re.S)
+    assert "R² is 1.000 on the members" in text
+    assert not re.search(r"accura|\bclass(es)?\b|confidences", text + str(result), re.I)

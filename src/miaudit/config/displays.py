@@ -1,16 +1,31 @@
 """Tables and figures: views of the results of some studies."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from miaudit.config.base import Settings
+from miaudit.config.tasks import TASKS, task_class
+
+if TYPE_CHECKING:
+    from miaudit.tasks.base import Task
+
+
+def utility_metrics() -> "dict[str, type[Task]]":
+    """Return every task's utility columns, such as `test_accuracy`, each with its task."""
+    tasks = map(task_class, TASKS)
+    return {f"{part}_{task.utility_name}": task for task in tasks for part in ("train", "test")}
 
 
 def metric_names(fprs: Iterable[float]) -> list[str]:
     """The columns of `metrics.csv` that a view can average over seeds."""
     at_fpr = ("tpr_at_fpr", "threshold_tpr", "threshold_fpr")
     return [
-        *("auc", "balanced_accuracy", "best_balanced_accuracy", "train_accuracy", "test_accuracy"),
+        *(
+            "auc",
+            "balanced_accuracy",
+            "best_balanced_accuracy",
+        ),
+        *utility_metrics(),
         *("models_trained", "target_queries", "noise_multiplier", "epsilon"),
         *("fidelity", "surrogate_accuracy"),
         *(f"{name}_{fpr:g}" for fpr in fprs for name in at_fpr),

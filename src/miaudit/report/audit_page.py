@@ -6,10 +6,19 @@ import numpy as np
 import pandas as pd
 
 from miaudit.attacks.registry import attack_class
+from miaudit.config.tasks import task_class
 from miaudit.evaluation.roc import Roc
 from miaudit.evaluation.subgroups import SMALLEST_GROUP
 from miaudit.evaluation.verdict import MOST_LOW_TPR, MOST_MODERATE_TPR
-from miaudit.report.audit_words import CONTROLS, assumptions, conclusion, next_steps, percent, tone
+from miaudit.report.audit_words import (
+    CONTROLS,
+    assumptions,
+    conclusion,
+    next_steps,
+    percent,
+    tone,
+    utility,
+)
 from miaudit.report.templates import render
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, each with dashes for print.
@@ -48,6 +57,8 @@ def audit_page(summary: dict[str, Any], metrics: pd.DataFrame, curves: dict[str,
         steps=next_steps(summary),
         smallest_group=SMALLEST_GROUP,
         percent=percent,
+        utility=utility,
+        task=task_class(summary["task"]),
     )
 
 

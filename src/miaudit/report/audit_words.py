@@ -3,6 +3,8 @@
 from textwrap import shorten
 from typing import Any
 
+from miaudit.config.tasks import task_class
+
 Summary = dict[str, Any]
 
 SIZE_MISMATCH = 0.05
@@ -11,7 +13,7 @@ CONTROLS = {
     "blind": "Without the model, members cannot be told from non-members",
     "swapped": "The non-members do not look like the training set",
     "fit": "The model fits its members as a model that trained on them would",
-    "accuracy": "On other records, the references are about as accurate as the model",
+    "accuracy": "On other records, the references predict about as well as the model",
     "expected_leak": "The model leaks about as much as the references do",
     "agreement": "The model predicts about as the references do",
     "refit": "The model does not look as if it trained on both files",
@@ -53,6 +55,13 @@ LEAK_TITLES = {
 
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{100 * share:.1f}%"
+
+
+def utility(summary: Summary, part: str, of_references: bool = False) -> str | None:
+    """Format the model's or the references' utility, where `part` is `train` or `test`."""
+    task = task_class(summary["task"])
+    value = (summary["references"] if of_references else summary)[f"{part}_{task.utility_name}"]
+    return None if value is None else format(value, task.utility_format)
 
 
 def tone(summary: Summary) -> str:
@@ -173,7 +182,7 @@ def _remedy(control: str) -> str:
 
 def _cause(summary: Summary, control: str) -> str:
     """What the failed `control` found."""
-    references = summary["references"]
+    references, measure = summary["references"], task_class(summary["task"]).utility_title
     match control:
         case "blind":
             where = f" They differ most in: {', '.join(summary['differing'])}."
@@ -189,17 +198,16 @@ def _cause(summary: Summary, control: str) -> str:
                 "do. The two files are probably swapped."
             )
         case "fit":
-            own = f"The model is right on {percent(summary['train_accuracy'])} of its members"
-            if references["stand_in"] or references["train_accuracy"] is None:
+            own = f"The model's {measure} on its members is {utility(summary, 'train')}"
+            theirs = utility(summary, "train", of_references=True)
+            if references["stand_in"] or theirs is None:
                 return f"{own}, which is no better than chance."
-            return (
-                f"{own}, and the references on {percent(references['train_accuracy'])} of theirs."
-            )
+            return f"{own}, and the references' on theirs is {theirs}."
         case "accuracy":
             return (
-                "The references are unlike the model. On held-out records their accuracy is "
-                f"{percent(references['test_accuracy'])}, and the model's is "
-                f"{percent(summary['test_accuracy'])}."
+                f"The references are unlike the model. On held-out records their {measure} is "
+                f"{utility(summary, 'test', of_references=True)}, and the model's is "
+                f"{utility(summary, 'test')}."
             )
         case "expected_leak":
             expected, worst = references["expected"], summary["worst"]
@@ -223,10 +231,11 @@ def _cause(summary: Summary, control: str) -> str:
 
 def assumptions(summary: Summary) -> list[str]:
     references = summary["references"]
-    sees = "only the predicted class" if summary["labels_only"] else "the model's confidences"
+    outputs = "confidences" if task_class(summary["task"]).has_classes else "predictions"
+    sees = "only the predicted class" if summary["labels_only"] else f"the model's {outputs}"
     asks = "once" if summary["views"] == 1 else f"in {summary['views']} variations"
     lines = [
-        f"The attacker has each record in full, with its class, asks about it {asks}, and "
+        f"The attacker has each record in full, with its label, asks about it {asks}, and "
         f"sees {sees}.",
         "The members and the non-members come from one source, and were parted at random.",
     ]
@@ -255,7 +264,7 @@ def next_steps(summary: Summary) -> list[str]:
         **{name: name in remedies for name in ("match", "swap", "check")},
         "records": verdict == "leak",
         "regularise": leaks,
-        "labels": leaks and not summary["labels_only"],
+        "labels": leaks and task_class(summary["task"]).has_classes and not summary["labels_only"],
         "privacy": verdict != "confounded",
         "nonmembers": summary["nonmembers"] < 3_000,
         "more": summary["risk"] == "low" and 0 < count < 32,

@@ -9,6 +9,7 @@ from miaudit.attacks.registry import ATTACKS
 from miaudit.config.displays import TableSettings
 from miaudit.errors import AuditError
 from miaudit.report.grid import Grid
+from miaudit.report.results import measured_utilities
 from miaudit.report.summary import cell, summarise
 from miaudit.report.words import attack_title, number, study_titles, title_of
 from miaudit.store.entries import Store
@@ -64,12 +65,17 @@ def studies(_store: Store, results: pd.DataFrame, name: str, view: TableSettings
 
 
 def accuracy(_store: Store, results: pd.DataFrame, name: str, _view: TableSettings) -> Table:
-    metrics = ("train_accuracy", "test_accuracy")
+    metrics = measured_utilities(results)
     summary = summarise(results, metrics, name, by_attack=False)
     alike = summary.duplicated(["dataset", "model"], keep=False)
     labels = summary["model"].where(~alike, summary["model"] + " (" + summary["study"] + ")")
     return summary, _pivot(
-        [(row, metric) for row in rows_of(summary) for metric in metrics],
+        [
+            (row, metric)
+            for row in rows_of(summary)
+            for metric in metrics
+            if pd.notna(row[f"{metric}_mean"])
+        ],
         lambda row, metric: (labels[row.name], (row["dataset"], title_of(metric))),
         "Model",
     )

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from miaudit.config.displays import Display
+from miaudit.config.displays import Display, utility_metrics
 from miaudit.report.grid import Grid
-from miaudit.report.results import load_results, with_columns
+from miaudit.report.results import load_results, measured_utilities, with_columns
 from miaudit.report.summary import COSTS, cell, summarise
 from miaudit.report.tables import build_table
 from miaudit.report.templates import render
@@ -71,11 +71,11 @@ def _shown_in(view: Display, results: pd.DataFrame) -> pd.DataFrame:
 
 def _overview(rows: pd.DataFrame, title: str) -> Grid:
     first = rows.iloc[0]
-    train, test = (
-        number("accuracy", rows[f"{part}_accuracy"].mean()) for part in ("train", "test")
-    )
+    utilities = measured_utilities(rows)
+    train, test = (number(name, rows[name].mean()) for name in utilities)
+    measure = utility_metrics()[utilities[0]].utility_title
     about = (
-        f"{first['members']:,} members and {first['nonmembers']:,} non-members; accuracy {train} "
+        f"{first['members']:,} members and {first['nonmembers']:,} non-members; {measure} {train} "
         f"on the members and {test} on the rest; {seed_count(rows)}."
     )
     if first["duplicates"]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from miaudit.config.displays import utility_metrics
 from miaudit.errors import AuditError, unknown
 from miaudit.evaluation.stage import load_metrics
 from miaudit.specs import ReportSpec
@@ -40,9 +41,14 @@ def with_columns(results: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """Columns that only some studies have are added empty. Any other has to be there."""
     absent = [name for name in names if name not in results]
     for name in absent:
-        if not name.startswith(OPTIONAL):
+        if not name.startswith((*OPTIONAL, *utility_metrics())):
             raise AuditError(f"A table or figure has an {unknown('column', name, results)}")
     return results.assign(**dict.fromkeys(absent, float("nan")))
+
+
+def measured_utilities(results: pd.DataFrame) -> list[str]:
+    """Return the utility columns that these results have a value in."""
+    return [name for name in utility_metrics() if name in results and results[name].notna().any()]
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:

@@ -5,6 +5,7 @@ import math
 import pandas as pd
 
 from miaudit.attacks.registry import ATTACKS, attack_class
+from miaudit.config.displays import utility_metrics
 
 ONLINE, TOO_FEW = "‡", "†"
 NOTES = {
@@ -39,16 +40,23 @@ _TITLES = {
 def title_of(column: str) -> str:
     if column.startswith(TPR) and column[-1].isdigit():
         return f"TPR at {100 * float(column.removeprefix(TPR)):g}% FPR"
+    if task := utility_metrics().get(column):
+        return f"{column.partition('_')[0].capitalize()} {task.utility_title}"
     return _TITLES.get(column, column.replace("_", " ").capitalize())
 
 
 def is_percentage(metric: str) -> bool:
+    if task := utility_metrics().get(metric):
+        return task.utility_format.endswith("%")
     return any(word in metric for word in ("accuracy", "tpr", "fpr"))
 
 
 def number(metric: str, value: float, unit: bool = True) -> str:
     if pd.isna(value):
         return "–"
+    if task := utility_metrics().get(metric):
+        text = format(value, task.utility_format)
+        return text if unit else text.removesuffix("%")
     if is_percentage(metric):
         return f"{100 * value:.1f}" + "%" * unit
     if metric.startswith("auc") or "fidelity" in metric:

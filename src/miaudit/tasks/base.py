@@ -24,6 +24,9 @@ class Task(ABC):
     name: ClassVar[str]
     utility_name: ClassVar[str]
     """`metrics.csv` has the columns `train_` and `test_` with this name."""
+    utility_title: ClassVar[str]
+    """The utility's name in a sentence."""
+    utility_format: ClassVar[str] = ".3f"
     has_classes: ClassVar[bool] = False
     """Whether the values are class logits. Some attacks need those, and not just the signal."""
 

@@ -23,6 +23,8 @@ BY_POSITION = (
 
 class Classification(Task):
     name, utility_name, has_classes = "classification", "accuracy", True
+    utility_title = "accuracy"
+    utility_format = ".1%"
 
     def __init__(self, classes: "Classes", labels_only: bool = False) -> None:
         self.classes, self.class_names, self.labels_only = classes, classes.names, labels_only

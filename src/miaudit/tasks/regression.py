@@ -21,6 +21,7 @@ SMALLEST_RESIDUAL = 0.01  # keeps the margin finite for a model that interpolate
 
 class Regression(Task):
     name, utility_name = "regression", "r2"
+    utility_title = "R²"
 
     def __init__(self, numbers: Floats | None = None, centre: float = 0, scale: float = 1) -> None:
         """`numbers` are the distinct labels in ascending order, in their own unit."""
