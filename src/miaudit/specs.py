@@ -1,4 +1,4 @@
-"""Orders for the stages: what to make, and the key to store it under.
+"""Job specs: what to make, and the key to store it under.
 
 The planner writes them and the stages read them. They refer to each other by key.
 """
@@ -25,7 +25,7 @@ members that are not candidates. `random` stands for made-up inputs. An audit's 
 
 Role = Literal[
     "target",  # the members: a secret half of the candidates
-    "decoy",  # stands as the target in a control, and has seen no candidate
+    "decoy",  # is the target in a control, and has seen no candidate
     "shadow",  # a half of the shadow's pool
     "stand_in",  # a half of the candidates that the attacker draws: the online shadow
     "reference",  # a fresh half of the reference pool
@@ -37,7 +37,7 @@ Role = Literal[
     "tracer",  # a teacher's outputs on the whole reference pool, watched after each epoch
     "surrogate",  # a teacher's labels for made-up queries
 ]
-TARGET_ROLES = ("target", "decoy")  # their training rows are the answer, and are not stored
+TARGET_ROLES = ("target", "decoy")  # their training rows are secret, and are not stored
 
 
 class Spec(Settings):
@@ -130,7 +130,7 @@ class AttackSpec(Spec):
     seed: int
     """A stream of its own, never the split's seed."""
     target: TrialSpec
-    rehearsal: TrialSpec | None
+    shadow: TrialSpec | None
     """The shadow model that the attack is fitted on."""
     held_out: tuple[TrialSpec, ...] = ()
     """Models with known members that are attacked like the target. The first sets thresholds."""
@@ -138,7 +138,7 @@ class AttackSpec(Spec):
     """Where the records' inputs are, for an attack that needs them."""
 
     def trials(self) -> list[TrialSpec]:
-        return [self.target, *filter(None, [self.rehearsal]), *self.held_out]
+        return [self.target, *filter(None, [self.shadow]), *self.held_out]
 
 
 class EvaluationSpec(Spec):
@@ -194,7 +194,7 @@ class Result(Settings):
 
 
 class ReportSpec(Settings):
-    """An order for the report stage: some results, and the views to make of them."""
+    """Some results, and the tables and figures to make of them."""
 
     results: tuple[Result, ...]
     verdicts: dict[str, dict[int, str]] = Field(default_factory=dict)

@@ -16,7 +16,7 @@ from miaudit.config.queries import Query
 from miaudit.config.recipe import Recipe
 
 Scorer = Callable[[Trial], Floats]
-"""Gives each record a score. Higher means member."""
+"""A function that gives each record of a trial a score. Higher means member."""
 
 Source = Literal[
     "offline",  # trained on the attacker's own data
@@ -30,7 +30,7 @@ Source = Literal[
 
 @dataclass(frozen=True)
 class Allowance:
-    """The study's counts, which hold unless an attack's settings give others."""
+    """The design's numbers of views and references. An attack's settings may ask for others."""
 
     views: int
     references: int
@@ -43,24 +43,27 @@ ANY_ALLOWANCE = Allowance(views=1, references=4, online_references=8)
 
 @dataclass(frozen=True)
 class Needs:
-    """The planner derives an attack's jobs and its cost from this."""
+    """The queries and models that an attack needs. The planner derives its jobs and its cost."""
 
     of_model: tuple[Query, ...]
+    """The queries to put to the attacked model."""
     of_references: tuple[Query, ...] = ()
     references: int = 0
+    """How many reference models."""
     source: Source = "offline"
     learns: bool = False
-    """Whether the scores depend on the rehearsal. If not, it only sets thresholds."""
+    """Whether the scores depend on the shadow model. If not, that only sets thresholds."""
     population: bool = False
+    """Whether trials have a population of other records to compare with."""
     every_record: bool = False
     """Whether trials hold the records' inputs and, if offline, the attacker's records too."""
     extraction: Extraction | None = None
-    """If given, a surrogate made with `budget` queries stands in for the model."""
+    """If given, a surrogate made with `budget` queries is attacked in place of the model."""
     budget: int | None = None
     candidates: int | None = None
-    """Attack only so many of them."""
+    """How many of the candidates to attack, if not all."""
     random_inputs: int = 0
-    """So many made-up records form the trial's population."""
+    """How many made-up records form the trial's population."""
     access: Literal["labels", "confidences", "weights"] = "confidences"
     data: tuple[Modality, ...] = ("table", "images", "text")
     reads_logits: bool = False
@@ -88,7 +91,7 @@ class Needs:
 
     @property
     def needs_shadow(self) -> bool:
-        """Whether `fit` looks at its rehearsal. `kkt` checks there that it applies."""
+        """Whether `fit` looks at the shadow model. `kkt` checks there that it applies."""
         return self.learns or self.access == "weights"
 
     @property
@@ -99,18 +102,18 @@ class Needs:
 
 
 class BaseAttack(Settings):
-    """The fields are the attack's settings."""
+    """A membership inference attack. Its fields are its settings."""
 
     title: ClassVar[str]
     """Its name in tables."""
     trains_a_network: ClassVar[bool] = False
-    """If so, it is slow, and shares its job with few others."""
+    """Whether it trains a scorer. Such an attack is slow, and shares its job with few others."""
 
     @abstractmethod
     def needs(self, allowance: Allowance) -> Needs: ...
 
     def runs(self) -> list[Self]:
-        """Itself, or one attack for each of its budgets."""
+        """Return this attack, or one attack for each of its query budgets."""
         return [self]
 
     def without_shadow(self) -> Self | None:
@@ -127,14 +130,14 @@ class BaseAttack(Settings):
 
 
 class Attack(BaseAttack):
-    """An attack that has a model of its own to rehearse on."""
+    """An attack that is fitted on a shadow model, whose members it knows."""
 
     @abstractmethod
     def fit(self, rehearsal: Rehearsal) -> Scorer:
-        """The target's trial reaches the returned scorer, and nothing earlier."""
+        """Learn from the shadow model, and return the scorer. Only that meets the target."""
 
 
-class UnrehearsedAttack(BaseAttack):
+class ShadowFreeAttack(BaseAttack):
     """An attack that knows no model's members, and so sets its own threshold."""
 
     @abstractmethod
@@ -142,10 +145,12 @@ class UnrehearsedAttack(BaseAttack):
 
     @abstractmethod
     def threshold(self, trial: Trial) -> float:
-        """Records that score above it are called members."""
+        """Return the score above which a record is called a member."""
 
 
 class ReferenceAttack(Attack):
+    """An attack that compares the model with reference models."""
+
     references: PositiveInt | None = None
     """How many reference models. By default the study's."""
 

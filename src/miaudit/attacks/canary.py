@@ -10,9 +10,9 @@ from miaudit.config.queries import Crafted, Crafting
 
 
 def _margins(trial: Trial) -> tuple[Floats, Floats]:
-    """The model's and the references', with the queries as views."""
+    """Return the model's and the references' margins, with the crafted queries as views."""
     everyone = [trial.model, *trial.references]
-    margins = np.stack([outputs.probes["crafted"][..., 0] for outputs in everyone], dtype=float)
+    margins = np.stack([outputs.queried["crafted"][..., 0] for outputs in everyone], dtype=float)
     return margins[0], margins[1:]
 
 

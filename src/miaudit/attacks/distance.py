@@ -4,14 +4,14 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from miaudit.arrays import Floats
-from miaudit.attacks.base import Needs, UnrehearsedAttack
+from miaudit.attacks.base import Needs, ShadowFreeAttack
 from miaudit.attacks.evidence import Trial
 from miaudit.config.queries import HopSkipJump, Query
 
 HOPSKIPJUMP_CANDIDATES = 300
 
 
-class DistanceAttack(UnrehearsedAttack):
+class DistanceAttack(ShadowFreeAttack):
     candidates: int | None = Field(None, ge=10)
     """Attack a seeded sample of so many. By default all, or 300 with HopSkipJump."""
     random_inputs: PositiveInt = 100
@@ -30,7 +30,7 @@ class DistanceAttack(UnrehearsedAttack):
         )
 
     def score(self, trial: Trial) -> Floats:
-        (distances,) = trial.model.probes.values()
+        (distances,) = trial.model.queried.values()
         return distances[:, 0, 0].astype(float)
 
     def threshold(self, trial: Trial) -> float:

@@ -1,4 +1,4 @@
-"""All that an attack gets to see: arrays, with no id, path or seed of the split among them."""
+"""An attack's input: arrays, with no id, path or seed of the split among them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ Reader = Callable[[], "ScoreTable"]
 
 
 class Outputs:
-    """One model's answers, a row for each record. Logits are read anew, to spare memory."""
+    """One model's signals, a row for each record."""
 
     signal: Floats
     """The task's signal, of shape (records, views). Present if the attack asked for logits."""
@@ -25,15 +25,15 @@ class Outputs:
     """The signal on a scale that rises with the fit. For classes, both are the margin φ."""
 
     def __init__(self, readers: Sequence[Reader], logits: Reader | None = None) -> None:
-        """`logits` goes with a reader that gives only signals."""
-        self.probes: dict[str, Floats] = {}
-        """The values of other kinds of query, of shape (records, views, width)."""
+        """Each reader loads a score table. `logits` is for readers that give only signals."""
+        self.queried: dict[str, Floats] = {}
+        """The results of other kinds of query, each of shape (records, views, width)."""
         for read in readers:
             table = read()
             self.task, self.labels = task_class(table.task), table.labels
             self.member: Mask | None = None if table.member is None else table.member.copy()
             if table.kind not in ("logits", "signals"):
-                self.probes[table.kind] = table.values
+                self.queried[table.kind] = table.values
                 continue
             is_raw, self._read_logits = table.kind == "logits", logits or read
             self.signal = (
@@ -43,7 +43,7 @@ class Outputs:
 
     @property
     def logits(self) -> Floats:
-        """Of shape (records, views, classes)."""
+        """The logits, of shape (records, views, classes). They are read anew, to spare memory."""
         return self._read_logits().values
 
     @property
@@ -80,7 +80,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """A trial on a model of the attacker's own, whose members are therefore known."""
+    """Shadow data: a trial on a model that the attacker trained, whose members are known."""
 
     trial: Trial
     seed: int
@@ -89,5 +89,6 @@ class Rehearsal:
 
     @property
     def member(self) -> Mask:
+        """Whether the shadow model trained on each scored record."""
         assert self.trial.model.member is not None
         return self.trial.model.member[self.trial.scored]

@@ -19,7 +19,10 @@ SMALLEST_SPREAD = 1e-12
 def fit_gaussians(
     margins: Margins, chosen: Mask, variance: Variance, centre: Literal["median", "mean"] = "median"
 ) -> tuple[Floats, Floats]:
-    """Centre and spread, from each model's (records, views) where chosen (models, records)."""
+    """Return each record's centre and spread, over the models that are `chosen` for it.
+
+    `margins` has the shape (models, records, views), and `chosen` (models, records).
+    """
     counts = chosen.sum(axis=0)
     if not counts.all():
         raise AuditError("Some records lack a reference that did, or did not, train on them.")
@@ -41,7 +44,7 @@ def standing(own: Floats, centre: Floats, spread: Floats) -> Floats:
 
 
 def log_density(own: Floats, centre: Floats, spread: Floats) -> Floats:
-    """Up to a constant, averaged over views."""
+    """The Gaussian log density, up to a constant, averaged over views."""
     return (-0.5 * np.square((own - centre) / spread) - np.log(spread)).mean(axis=1)
 
 

@@ -13,7 +13,7 @@ TOLERATED_SHORTFALL = 0.05
 
 
 def _coefficient(trial: Trial) -> Floats:
-    return trial.model.probes["stationarity"][:, 0, 0].astype(float)
+    return trial.model.queried["stationarity"][:, 0, 0].astype(float)
 
 
 class Kkt(Attack):

@@ -59,7 +59,7 @@ class LiraOnline(GaussianAttack):
         return self.logits_from("online", allowance)
 
     def fit(self, rehearsal: Rehearsal) -> Scorer:
-        @lru_cache(1)  # the rehearsal and the target have the same references
+        @lru_cache(1)  # the shadow and the target have the same references
         def fitted(*references: Outputs) -> Callable[[Floats], Floats]:
             trial = Trial(references[0], references)
             return likelihood_ratio(

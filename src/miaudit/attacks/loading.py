@@ -26,7 +26,7 @@ class TrialLoader:
         self._data: tuple[str, ...] = ()
 
     def for_attack(self, spec: AttackSpec) -> Self:
-        """Turn to an attack, and let go of the tables that it does not use."""
+        """Prepare to load the trials of `spec`, and free the tables that it does not use."""
         models = [model for trial in spec.trials() for model in trial.models()]
         keys = {key for model in models for key in model.get("logits", ())}
         has_zeros = any(self._store.facts("scores", key).get("zeros") for key in keys)

@@ -1,4 +1,4 @@
-"""Extraction that also fits each candidate's own part in the answers."""
+"""Extraction that also fits each candidate's influence on the target's labels."""
 
 from typing import Literal
 
@@ -19,16 +19,16 @@ class JointExtraction(Extraction):
 
 def _describe(trial: Trial) -> Floats:
     """Each column in units of its own spread, so that a mix carries over between models."""
-    probes = trial.model.probes
-    distance = probes["gradient"][:, 0, 0]
+    queried = trial.model.queried
+    distance = queried["gradient"][:, 0, 0]
     margins = trial.model.margin[:, 0], trial.references[0].margin[:, 0]
-    columns = np.column_stack([probes["influence"][:, 0, 0], *margins, distance, distance > 0])
+    columns = np.column_stack([queried["influence"][:, 0, 0], *margins, distance, distance > 0])
     return (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-12)
 
 
 class LomimeJoint(ExtractingAttack, Attack):
     """A mix of the surrogate's margin, that of a model of all candidates, and each candidate's
-    influence on the answers. Unlike `lomime`, it trains on the labelled candidates."""
+    influence on the target's labels. Unlike `lomime`, it trains on the labelled candidates."""
 
     title = "LoMime joint"
 

@@ -45,12 +45,12 @@ class Rmia(ReferenceAttack):
     def fit(self, rehearsal: Rehearsal) -> Scorer:
         a = self.a
         if a is None:
-            rehearsed = self._scores(rehearsal.trial)
-            a = max(CHOICES_OF_A, key=lambda a: auc(rehearsal.member, rehearsed(a)))
+            on_shadow = self._scores(rehearsal.trial)
+            a = max(CHOICES_OF_A, key=lambda a: auc(rehearsal.member, on_shadow(a)))
         return lambda trial: self._scores(trial)(a)
 
     def _scores(self, trial: Trial) -> Callable[[float], Floats]:
-        """For each choice of a."""
+        """Return the trial's scores as a function of a."""
         assert trial.population is not None
         own, theirs = _ratio(trial), _ratio(trial.population)
 

@@ -21,11 +21,11 @@ class SamiaScorer(ScorerSettings):
 
 
 def _describe(trial: Trial) -> Floats:
-    """A token for each class."""
+    """Return the scorer's input: a token of three numbers for each class."""
     model = trial.model
     probability = np.exp(log_softmax(model.logits[:, 0]))
     is_label = np.arange(probability.shape[1]) == model.labels[:, None]
-    return np.stack([probability, model.probes["sensitivity"][:, 0], is_label], axis=2)
+    return np.stack([probability, model.queried["sensitivity"][:, 0], is_label], axis=2)
 
 
 class Samia(Attack):

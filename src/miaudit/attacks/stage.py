@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from miaudit.arrays import Floats, Mask
-from miaudit.attacks.base import Attack, UnrehearsedAttack
+from miaudit.attacks.base import Attack, ShadowFreeAttack
 from miaudit.attacks.evidence import Rehearsal
 from miaudit.attacks.loading import TrialLoader
 from miaudit.attacks.registry import attack_class
@@ -43,13 +43,13 @@ def load_scores(store: Store, key: str) -> tuple[Floats, list[tuple[Mask, Floats
 def _run(spec: AttackSpec, load: TrialLoader, device: str) -> dict[str, Any]:
     attack = attack_class(spec.name).model_validate(spec.settings)
     saved: dict[str, Any]
-    if isinstance(attack, UnrehearsedAttack):
+    if isinstance(attack, ShadowFreeAttack):
         trial = load(spec.target)
         saved = {"target": attack.score(trial), "threshold": attack.threshold(trial)}
     else:
         assert isinstance(attack, Attack)
-        # An attack that learns nothing needs no shadow, and does not look at its rehearsal.
-        scorer = attack.fit(Rehearsal(load(spec.rehearsal or spec.target), spec.seed, device))
+        # An attack that learns nothing needs no shadow, and does not look at the one that it gets.
+        scorer = attack.fit(Rehearsal(load(spec.shadow or spec.target), spec.seed, device))
         saved = {"target": scorer(trial := load(spec.target))}
         for i, shadow in enumerate(map(load, spec.held_out)):
             assert shadow.model.member is not None

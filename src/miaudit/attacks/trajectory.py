@@ -23,7 +23,7 @@ class TrajectoryScorer(ScorerSettings):
 
 
 def _describe(trial: Trial) -> Floats:
-    by_epoch = trial.references[0].probes["trajectory"][..., 0].astype(float)
+    by_epoch = trial.references[0].queried["trajectory"][..., 0].astype(float)
     return np.column_stack([loss_of_margin(by_epoch), trial.model.loss])
 
 

@@ -47,8 +47,8 @@ class Watson(ReferenceAttack):
         if self.signal == "loss":
             return -outputs.loss
         if self.signal == "gradient_norm":
-            return -outputs.probes["gradient_norm"].mean(axis=(1, 2), dtype=np.float64)
+            return -outputs.queried["gradient_norm"].mean(axis=(1, 2), dtype=np.float64)
         logits = outputs.logits
         each_view = logits.reshape(-1, logits.shape[2])
-        surest = loss_of_margin(margin(each_view, each_view.argmax(axis=1)))
-        return -surest.reshape(logits.shape[:2]).mean(axis=1)
+        top_class_loss = loss_of_margin(margin(each_view, each_view.argmax(axis=1)))
+        return -top_class_loss.reshape(logits.shape[:2]).mean(axis=1)

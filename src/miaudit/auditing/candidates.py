@@ -8,7 +8,7 @@ from miaudit.data.inputs import Inputs
 
 @dataclass(frozen=True)
 class Candidates:
-    """The arrays of rows count through `inputs`, whose order follows from its contents alone."""
+    """All distinct records, in an order that follows from their contents and the seed alone."""
 
     inputs: Inputs
     labels: Ints
@@ -16,7 +16,7 @@ class Candidates:
     copies: Ints
     """How often each record stands in its file."""
     count: int
-    """The first so many records are the candidates."""
+    """How many of the records, from the first, are attacked."""
     shared: Ints
     """Records in both files. They are known members, and are not attacked."""
     population: Ints
@@ -24,7 +24,7 @@ class Candidates:
     target_size: int
     """Rows that the target trained on."""
     key: str
-    """Of all the above."""
+    """A hash of the other fields."""
 
     @property
     def share(self) -> float:

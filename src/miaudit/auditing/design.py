@@ -38,7 +38,7 @@ class AuditDesign(Design):
     most_held_out = 1
     """How many references to attack like the target."""
     asks_about_population = False
-    """Whether the target can be."""
+    """Whether the target is queried on the population too."""
 
     def __init__(
         self, store: Store, seed: int, online: Mask, offline: Mask, population: Ints, name: str

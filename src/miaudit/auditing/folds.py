@@ -75,7 +75,7 @@ def training_sets(
 
 
 def _online_sets(candidates: Candidates, design: Folds, strata: Ints, seed: int) -> Iterator[Ints]:
-    """More blocks extend fewer."""
+    """Yield each online reference's rows. Adding blocks leaves the earlier ones unchanged."""
     for block in range(design.blocks):
         rng = generator("folds", seed, block)
         shuffled = rng.permutation(candidates.count)
@@ -90,7 +90,7 @@ def _online_sets(candidates: Candidates, design: Folds, strata: Ints, seed: int)
 
 
 def _offline_sets(candidates: Candidates, count: int, seed: int) -> Iterator[Ints]:
-    """Parts of the population that leave half of it out, for the attacker to rehearse on."""
+    """Parts of the population that leave half of it out, as the shadow model's non-members."""
     size = min(candidates.target_size, len(candidates.population) // 2)
     for index in range(count):
         yield generator("offline", seed, index).permutation(candidates.population)[:size]

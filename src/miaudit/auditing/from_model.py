@@ -12,7 +12,7 @@ from miaudit.attacks.registry import make_attack
 from miaudit.auditing.budget import share_out
 from miaudit.auditing.candidates import Candidates
 from miaudit.auditing.folds import can_go_offline, training_sets
-from miaudit.auditing.membership import Membership, part
+from miaudit.auditing.membership import Membership, separate
 from miaudit.auditing.prepared import Prepared, attack_names
 from miaudit.auditing.references import TrainedReferences
 from miaudit.auditing.running import make
@@ -93,7 +93,7 @@ def _ask_target(
         {n: read_source(each, n, settings, expects) for n, each in sources.items()}, expects
     )
     labels = kind.read_labels(records, model.classes)
-    candidates, membership = part(records, labels, settings.id, settings.seed)
+    candidates, membership = separate(records, labels, settings.id, settings.seed)
     del records  # the candidates are a copy
     attacked = min(candidates.count, settings.query_budget or candidates.count)
     membership = membership.first(attacked, "beyond the query budget")

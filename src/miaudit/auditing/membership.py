@@ -1,4 +1,4 @@
-"""Parting the user's files into what an attack may see, and the answer that it may not."""
+"""Separating the user's files into the candidates, which attacks see, and their membership."""
 
 import hashlib
 from collections.abc import Iterable
@@ -60,7 +60,7 @@ class Membership:
         return membership
 
 
-def part(
+def separate(
     records: Records, labels: Labels, id_column: str | None, seed: int
 ) -> tuple[Candidates, Membership]:
     marks, first, which = np.unique(

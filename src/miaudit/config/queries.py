@@ -60,7 +60,7 @@ class Crafted(Settings):
 
 
 class Label(Settings):
-    """The predicted class alone, through the oracle."""
+    """The predicted class alone."""
 
     kind: Literal["prediction"] = "prediction"
 
@@ -94,7 +94,7 @@ class Linearised(Settings):
 
 
 class Influence(Settings):
-    """Each candidate's weight in a model of the answers that an extraction recorded."""
+    """Each candidate's weight in a model of the labels that an extraction recorded."""
 
     kind: Literal["influence"] = "influence"
     penalty: PositiveFloat = 1.0

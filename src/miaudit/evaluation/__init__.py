@@ -1,1 +1,1 @@
-"""Comparing an attack's scores with the truth."""
+"""Comparing an attack's scores with the target's membership."""

@@ -34,7 +34,7 @@ def blind_test(features: Floats, member: Mask) -> Blind:
 
 
 def _contrasts(features: Floats, member: Mask) -> Floats:
-    """Of the features, and of their sizes."""
+    """Return the z-scores of the members' excess in each feature, and in its absolute value."""
     side = ((member - member.mean()) / member.std() / np.sqrt(len(member))).astype(features.dtype)
     sizes = np.abs(features)
     return np.array([side @ features, side @ sizes / (sizes.std(axis=0) + 1e-3)])

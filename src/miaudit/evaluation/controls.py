@@ -86,7 +86,7 @@ def expected_leak_test(target: Scored, references: Sequence[Scored]) -> float:
 
 
 def _auc_variance(model: Scored) -> float:
-    """At chance, where it is largest."""
+    """The sampling variance of the AUC at chance, where it is largest."""
     members, others = model.member.sum(), (~model.member).sum()
     return float((members + others + 1) / (12 * members * others))
 

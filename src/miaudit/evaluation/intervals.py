@@ -11,14 +11,14 @@ Interval = tuple[float, float]
 
 
 def proportion_interval(hits: float, trials: float) -> Interval:
-    """Clopper and Pearson's."""
+    """The Clopper–Pearson interval of a proportion."""
     low = betaincinv(hits, trials - hits + 1, TAIL) if hits > 0 else 0
     high = betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1
     return float(low), float(high)
 
 
 def auc_interval(member: Mask, scores: Floats) -> Interval:
-    """That of a proportion with DeLong's variance, so that it stays honest near 1."""
+    """The AUC's interval, as that of a proportion with DeLong's variance. It holds near 1 too."""
     sides = scores[member], scores[~member]
     placements = [share_below(own, other) for own, other in (sides, sides[::-1])]
     area = placements[0].mean()
@@ -28,7 +28,7 @@ def auc_interval(member: Mask, scores: Floats) -> Interval:
 
 
 def tpr_interval(roc: Roc, fpr: float) -> Interval:
-    """For the TPR at the threshold whose true FPR is `fpr`, which is itself uncertain.
+    """The interval of the TPR at the threshold whose true FPR is `fpr`, which is uncertain too.
 
     How many non-members lie above that threshold is binomial. Each count puts the threshold
     between two of them, and the bounds mix the Clopper-Pearson distributions at those two.
@@ -44,7 +44,7 @@ def tpr_interval(roc: Roc, fpr: float) -> Interval:
 
 
 def _mixture_quantile(weights: Floats, a: Ints, b: Ints, level: float) -> float:
-    """Of Beta(a, b) distributions, by bisection. With a = 0 the mass is at 0; with b = 0, at 1."""
+    """A quantile of a mixture of Beta(a, b). With a = 0 the mass is at 0; with b = 0, at 1."""
     low, high = 0.0, 1.0
     for _ in range(30):
         middle = (low + high) / 2

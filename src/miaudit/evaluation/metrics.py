@@ -1,4 +1,4 @@
-"""An attack's metrics, from its scores and the truth."""
+"""An attack's metrics, from its scores and the target's membership."""
 
 from collections.abc import Iterable
 
@@ -8,11 +8,11 @@ from miaudit.evaluation.roc import Roc, allowed_false_positives
 
 
 def measure(
-    member: Mask, scores: Floats, guide: Roc | float, fprs: Iterable[float]
+    member: Mask, scores: Floats, shadow: Roc | float, fprs: Iterable[float]
 ) -> dict[str, float]:
-    """Thresholds come from `guide`: the ROC on the attacker's own model, or the attack's own."""
+    """Return the metrics. `shadow` sets the thresholds: a shadow model's ROC, or a threshold."""
     roc = Roc.of(member, scores)
-    flagged = scores > (guide.balanced_threshold() if isinstance(guide, Roc) else guide)
+    flagged = scores > (shadow.balanced_threshold() if isinstance(shadow, Roc) else shadow)
     right = [flagged[member], ~flagged[~member]]
     accuracy = sum(side.mean() for side in right) / 2
     trials = 4 / sum(1 / len(side) for side in right)  # of a proportion with this variance
@@ -26,8 +26,8 @@ def measure(
     for fpr in fprs:
         metrics |= _with_interval(f"tpr_at_fpr_{fpr:g}", roc.tpr_at(fpr), tpr_interval(roc, fpr))
         metrics[f"too_few_nonmembers_{fpr:g}"] = allowed_false_positives(fpr, roc.nonmembers) == 0
-        if isinstance(guide, Roc):
-            flagged = scores > guide.threshold_at(fpr)
+        if isinstance(shadow, Roc):
+            flagged = scores > shadow.threshold_at(fpr)
             metrics[f"threshold_tpr_{fpr:g}"] = float(flagged[member].mean())
             metrics[f"threshold_fpr_{fpr:g}"] = float(flagged[~member].mean())
     return metrics | {"members": roc.members, "nonmembers": roc.nonmembers}

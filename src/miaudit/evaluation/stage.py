@@ -48,9 +48,9 @@ def load_predictions(store: Store, key: str, whose: Literal["target", "surrogate
 def _evaluate(store: Store, spec: EvaluationSpec) -> None:
     member = load_membership(store, spec.split)
     scores, held_out, threshold = load_scores(store, spec.attack)
-    guide = Roc.of(*held_out[0]) if held_out else threshold
-    if guide is None:  # with no model to set it on, the attacker names the declared share
-        guide = float(np.quantile(scores, 1 - store.facts("splits", spec.split)["share"]))
+    shadow = Roc.of(*held_out[0]) if held_out else threshold
+    if shadow is None:  # with no model to set it on, the attacker names the declared share
+        shadow = float(np.quantile(scores, 1 - store.facts("splits", spec.split)["share"]))
     attacked = member[: len(scores)]
     if min(attacked.sum(), (~attacked).sum()) < 2:
         raise AuditError(f"{len(scores)} candidates are too few to evaluate. Raise `candidates`.")
@@ -59,7 +59,7 @@ def _evaluate(store: Store, spec: EvaluationSpec) -> None:
     predicted = table.values[:, 0].argmax(axis=1)
     predictions: dict[str, Any] = {"target": predicted[~member]}
     metrics: dict[str, Any] = {
-        **measure(attacked, scores, guide, spec.fprs),
+        **measure(attacked, scores, shadow, spec.fprs),
         **_costs(store, spec),
         f"train_{task.utility_name}": task.utility(
             table.values[member], table.labels[member]

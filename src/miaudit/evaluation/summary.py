@@ -8,9 +8,9 @@ import numpy as np
 from miaudit.arrays import Array, auc
 from miaudit.data.membership import load_annotations
 from miaudit.data.splits import load_split
-from miaudit.evaluation.checks import Controls, run_controls
 from miaudit.evaluation.exposure import epsilon_lower_bound
 from miaudit.evaluation.outcomes import choose_headline, load_outcome
+from miaudit.evaluation.running_controls import Controls, run_controls
 from miaudit.evaluation.stage import load_metrics
 from miaudit.evaluation.subgroups import SMALLEST_GROUP, Kind, Subgroup, find_subgroups
 from miaudit.evaluation.verdict import (

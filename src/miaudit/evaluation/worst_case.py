@@ -30,7 +30,7 @@ class Scored:
     scores: Floats
 
     def of(self, rows: np.ndarray | slice = slice(None)) -> "Scored":
-        """Those of `rows` that have a score."""
+        """Keep those of `rows` that have a score."""
         known = ~np.isnan(self.scores[rows])
         return Scored(self.member[rows][known], self.scores[rows][known])
 
@@ -75,7 +75,7 @@ def find_worst_case(
     headline: str,
     subgroups: Sequence[Subgroup],
 ) -> WorstCase:
-    """Both mappings are by attack. `references` are models of the target's recipe."""
+    """Find the worst result, from each attack's scores on the target and on the references."""
     whole = {name: Finding(name, None, pooled_roc([own])) for name, own in target.items()}
     parts = [
         {name: _measure(name, each, own, references.get(name, ())) for name, own in target.items()}

@@ -1,4 +1,4 @@
-"""A design says which records each model trains on. It sets a study apart from an audit."""
+"""A design says which records each model trains on. Studies and audits differ in it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -38,15 +38,15 @@ class Setup:
 class Setups:
     target: Setup
     shadow: Setup | None
-    """What the attack is fitted on."""
+    """The shadow model that the attack is fitted on."""
     held_out: tuple[Setup, ...]
-    """Models with known members to judge it by."""
+    """Models with known members, which are attacked like the target."""
     online: bool
     """Whether the references train on some candidates."""
 
 
 class Design(ABC):
-    """It adds the models that it is asked for to `graph`, and returns their keys."""
+    """Plans one target's models: it adds each to `graph` on request, and returns its key."""
 
     graph: Graph
     seed: int
@@ -68,11 +68,11 @@ class Design(ABC):
 
     @abstractmethod
     def setups(self, needs: Needs) -> Setups:
-        """References that are derived from the attacked model are left to the planner."""
+        """Choose an attack's models. Those derived from the attacked one are left to the planner."""
 
     @abstractmethod
     def columns(self) -> Columns:
-        """What `metrics.csv` says of it."""
+        """Return the columns of `metrics.csv` that describe the design."""
 
     def recipe_key(self, recipe: Recipe) -> str:
         return make_key(recipe.identity())

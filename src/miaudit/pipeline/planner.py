@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
-from miaudit.attacks.base import BaseAttack, Needs, UnrehearsedAttack
+from miaudit.attacks.base import BaseAttack, Needs, ShadowFreeAttack
 from miaudit.config.queries import Crafted, Influence, Logits, Query
 from miaudit.config.tasks import task_class
 from miaudit.pipeline import digests
@@ -38,14 +38,14 @@ class Planner:
         """By whether they are online: each reference's table of logits on the candidates."""
 
     def results(self, name: str, attack: BaseAttack) -> list[Result]:
-        """A result for each of the attack's budgets."""
+        """Plan an attack, and return a result for each of its query budgets."""
         try:
             return [self._result(name, each) for each in attack.runs()]
         except InapplicableError as error:
             raise InapplicableError(f"{name} {error}") from None
 
     def verdict(self, chosen_attacks: bool = False, fail_above: float | None = None) -> str:
-        """Over the attacks planned so far, each at its largest budget. It adds no model."""
+        """Plan a verdict over the attacks so far, each at its largest budget. It adds no model."""
         design, online = self._design, bool(self._references[True])
         spec = VerdictSpec(
             key="",
@@ -72,7 +72,7 @@ class Planner:
         design = self._design
         self._check_access(needs := attack.needs(design.allowance))
         setups = design.setups(needs)
-        if isinstance(attack, UnrehearsedAttack):
+        if isinstance(attack, ShadowFreeAttack):
             setups = replace(setups, shadow=None, held_out=())
         elif setups.shadow is None and needs.needs_shadow:
             if not (simpler := attack.without_shadow()):
@@ -114,7 +114,7 @@ class Planner:
             settings=attack.model_dump(mode="json", exclude={"references"}),
             seed=self._attackers_seed,
             target=trial(setups.target),
-            rehearsal=trial(setups.shadow) if setups.shadow else None,
+            shadow=trial(setups.shadow) if setups.shadow else None,
             held_out=tuple(map(trial, setups.held_out)),
             data=design.data if needs.every_record else (),
         )
@@ -125,7 +125,7 @@ class Planner:
 
     def _evaluation(self, attack: AttackSpec, needs: Needs) -> str:
         design = self._design
-        learnt = attack.rehearsal.tables() if attack.rehearsal else []
+        learnt = attack.shadow.tables() if attack.shadow else []
         charged = [*attack.target.tables(), *learnt * needs.learns]
         models = self._models_behind(charged)
         plain = next((query for query in needs.of_model if isinstance(query, Logits)), Logits())

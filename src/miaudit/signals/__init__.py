@@ -1,1 +1,1 @@
-"""Querying models, and the score tables that keep their answers."""
+"""Querying models, and the score tables that keep the results."""

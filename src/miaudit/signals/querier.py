@@ -1,4 +1,4 @@
-"""Putting queries to stored models, and storing their answers."""
+"""Putting queries to stored models, and storing the results."""
 
 import time
 from functools import cache, lru_cache
@@ -33,7 +33,7 @@ from miaudit.training.saved import load_model
 
 
 class Querier:
-    """Answers the specs of one split."""
+    """Makes the score tables of one split, for any model that can act as a torch module."""
 
     def __init__(self, store: Store, split: str, device: torch.device) -> None:
         self._store = store
@@ -59,7 +59,7 @@ class Querier:
     def _ask(
         self, spec: ScoreSpec, rows: Ints, network: nn.Module, feed: Feed
     ) -> tuple[Floats, int]:
-        """The answers, and how many queries each record took."""
+        """Return the results, and how many queries each record took."""
         labels = self._dataset.labels
         match query := spec.query:
             case Logits():

@@ -14,14 +14,14 @@ def sensitivities(
     network: nn.Module, feed: Feed, rows: Ints, query: Sensitivity, seed: int
 ) -> Floats:
     """The mean of |p(x + εu) − p(x)| / ε over Gaussian u, of shape (records, classes)."""
-    dice = torch.Generator(feed.device).manual_seed(seed)
+    rng = torch.Generator(feed.device).manual_seed(seed)
     means = []
     for batch in batches(feed, make_picks(rows)):
         inputs = feed(batch)
-        at_rest = network(inputs).double().softmax(1)
-        total = torch.zeros_like(at_rest)
+        unperturbed = network(inputs).double().softmax(1)
+        total = torch.zeros_like(unperturbed)
         for _ in range(query.directions):
-            nudge = torch.randn(inputs.shape, generator=dice, device=feed.device)
-            total += (network(inputs + query.step * nudge).double().softmax(1) - at_rest).abs()
+            nudge = torch.randn(inputs.shape, generator=rng, device=feed.device)
+            total += (network(inputs + query.step * nudge).double().softmax(1) - unperturbed).abs()
         means.append(total / (query.directions * query.step))
     return torch.cat(means).cpu().numpy()

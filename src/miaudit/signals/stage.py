@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def score_models(store: Store, specs: list[ScoreSpec], device: str) -> None:
-    """`specs` share a split. If their queries are crafted, they share those too."""
+    """Make the tables of `specs`, which share a split and any crafted queries."""
     lacking = [spec for spec in specs if not store.has("scores", spec.key)]
     log.debug("Making %d of %d score tables", len(lacking), len(specs))
 

@@ -1,4 +1,4 @@
-"""The score table: one model's answers on some records, in Parquet."""
+"""The score table: one model's outputs on some records, in Parquet."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -83,7 +83,7 @@ def read_table(path: Path) -> ScoreTable:
 def save_table(
     store: Store, spec: ScoreSpec, table: ScoreTable, queries: int, seconds: float
 ) -> None:
-    """Most attacks need only the task's signal, so that is worked out once and kept beside it."""
+    """Store a table. Most attacks need only the task's signal, so that is kept beside it."""
     if not np.isfinite(table.values).all():
         raise AuditError(
             f"The model {store.folder('models', spec.model)} gives outputs that are not finite. "
@@ -105,14 +105,14 @@ def hold_table(store: Store, spec: ScoreSpec, table: ScoreTable) -> None:
 
 
 def load_table(store: Store, *keys: str) -> ScoreTable:
-    """One model's tables, end to end."""
+    """Load one model's tables, joined end to end."""
     return _joined(
         [store.held("scores", key) or read_table(store.file("scores", key, FILE)) for key in keys]
     )
 
 
 def load_signals(store: Store, *keys: str) -> ScoreTable:
-    """The same, with each view's signal in place of its logits."""
+    """Load one model's tables, with each view's signal in place of its logits."""
 
     def load(key: str) -> ScoreTable:
         if table := store.held("scores", key):

@@ -11,7 +11,7 @@ from miaudit.training.predict import predict
 
 
 def view_picks(spec: ScoreSpec, rows: Ints, views: int) -> Ints:
-    """Record by record. View 0 is the plain record, and more views extend fewer."""
+    """Return each record's views for a feed. View 0 is plain; adding views changes no others."""
     changed = [
         make_picks(rows, spec.augmentation, generator(spec.view_seed, spec.pool, view))
         for view in range(1, views)
@@ -20,5 +20,5 @@ def view_picks(spec: ScoreSpec, rows: Ints, views: int) -> Ints:
 
 
 def logits(network: nn.Module, feed: Feed, picks: Ints, records: int) -> Floats:
-    answers = predict(network, feed, picks)
-    return answers.reshape(records, -1, answers.shape[1])
+    outputs = predict(network, feed, picks)
+    return outputs.reshape(records, -1, outputs.shape[1])

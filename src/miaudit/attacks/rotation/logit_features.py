@@ -1,4 +1,4 @@
-"""Describing a record by one model's answers, set against those of chosen references."""
+"""Rotation's features for a classifier: a model's logits, against those of chosen references."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from miaudit.attacks.evidence import Outputs
 
 
 class LogitFeatures:
-    """Several models' answers on the same records. Model 0 is the trial's own."""
+    """Several models' logits on the same records. Model 0 is the one under attack."""
 
     def __init__(self, models: Sequence[Outputs], inputs: Array | None) -> None:
         self.labels = models[0].labels

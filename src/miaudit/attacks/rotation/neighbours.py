@@ -11,16 +11,16 @@ from scipy.linalg import lapack
 
 from miaudit.arrays import Array, Floats, Ints
 
-# The inverse is cubic, so more records than the first are cut into blocks of neighbours: soon of
-# the second size and, among a hundred thousand, of the third.
-BLOCK, USUAL_BLOCK, SMALLEST_BLOCK = 5_120, 512, 256
+BLOCK = 5_120  # inverting the kernel is cubic, so more records are cut into blocks of neighbours
+USUAL_BLOCK = 512  # blocks shrink to this size as the records grow, to keep the time level
+SMALLEST_BLOCK = 256  # and to this one among 100,000 records
 RIDGE = 1e-3
 
 
 def residuals(inputs: Array, logits: Floats) -> tuple[Floats, Floats]:
-    """For logits (models, records, classes): leave-one-out residuals under a Gaussian kernel.
+    """Return the leave-one-out kernel residuals of `logits` (models, records, classes).
 
-    Also the log of the diagonal of K⁻¹, which says how well each record can be predicted.
+    Also return the log of the diagonal of K⁻¹, which says how well each record can be predicted.
     """
     found, closeness = np.empty_like(logits), np.empty(len(inputs))
     least = min(BLOCK, USUAL_BLOCK, max(SMALLEST_BLOCK, BLOCK**2 // len(inputs)))
@@ -41,7 +41,7 @@ def residuals(inputs: Array, logits: Floats) -> tuple[Floats, Floats]:
 
 @lru_cache(1)
 def _remembered(points: bytes, count: int, size: int) -> list[tuple[Ints, Floats]]:
-    """The rehearsal and the target are asked about the same records, one after the other."""
+    """Cache the inverses, since the shadow and the target are attacked on the same records."""
     return list(_inverses(np.frombuffer(points, np.float32).reshape(count, -1), size))
 
 
@@ -66,7 +66,7 @@ def _inverse_kernel(points: Floats) -> Floats:
 
 
 def _blocks(inputs: Array, rows: Ints, size: int) -> Iterator[Ints]:
-    """Cut across the main axis, again and again, into blocks of nearly equal size."""
+    """Split the rows along their principal axis, recursively, into blocks of about `size`."""
     blocks = -(-len(rows) // size)
     if blocks == 1:
         yield rows

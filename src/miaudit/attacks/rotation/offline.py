@@ -31,12 +31,12 @@ class RotationOffline(Rotation):
         features, rng = self.features(trial), generator("rotation", rehearsal.seed)
         trained_on = np.array([trial.model.member, *trial.trained_on])
         # The most references that half of all members have. Every example gets just so many:
-        # if members had fewer than non-members, the count would give the answer away.
+        # if members had fewer than non-members, the count would give membership away.
         others_out = np.broadcast_to((~trained_on).sum(axis=0), trained_on.shape)
         count = max(1, int(np.quantile(others_out[trained_on], 0.5, method="lower")))
         shadows = range(min(len(trained_on), MOST_SHADOWS))
-        turns = [_turn(features, trained_on, shadow, count, rng) for shadow in shadows]
-        classify = self.learn(filter(None, turns), rehearsal)
+        shadow_data = [_shadow_data(features, trained_on, shadow, count, rng) for shadow in shadows]
+        classify = self.learn(filter(None, shadow_data), rehearsal)
 
         def score(attacked: Trial) -> Floats:
             own = features if attacked is trial else self.features(attacked)
@@ -48,9 +48,10 @@ class RotationOffline(Rotation):
         return score
 
 
-def _turn(
+def _shadow_data(
     features: Features, trained_on: Mask, shadow: int, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Mask] | None:
+    """Return the features and the membership of one model's records, each with `count` others."""
     out = ~trained_on
     out[shadow] = False
     usable = out.sum(axis=0) >= count

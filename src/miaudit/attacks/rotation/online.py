@@ -9,7 +9,7 @@ from miaudit.attacks.rotation.shared import MOST_SHADOWS, Features, Rotation
 from miaudit.config.queries import Logits
 from miaudit.errors import AuditError
 
-MOST_EXAMPLES_A_TURN = 50_000  # records come in random order
+MOST_EXAMPLES_A_SHADOW = 50_000  # records come in random order
 
 
 class RotationOnline(Rotation):
@@ -30,14 +30,14 @@ class RotationOnline(Rotation):
                 f"of folds. These {len(trained_on)} are not."
             )
         blocks, features = np.arange(len(trained_on)) // size, self.features(trial)
-        examples = trained_on[:, :MOST_EXAMPLES_A_TURN]
+        examples = trained_on[:, :MOST_EXAMPLES_A_SHADOW]
         # A shadow's own block would give its members away, so it is not among its references.
-        turns = (
+        shadow_data = (
             (_describe(features, 1 + i, examples, blocks != blocks[i]), examples[i])
             for i, shadow in enumerate(trial.references[:MOST_SHADOWS])
             if shadow is not trial.model  # which is kept unseen, to judge the scorer by
         )
-        classify = self.learn(turns, rehearsal)
+        classify = self.learn(shadow_data, rehearsal)
 
         def score(attacked: Trial) -> Floats:
             if attacked.model in trial.references:  # its features are at hand

@@ -46,12 +46,12 @@ class Rotation(ReferenceAttack):
         return kind([trial.model, *trial.references], trial.inputs if self.neighbours else None)
 
     def learn(
-        self, turns: Iterable[tuple[Floats, Mask]], rehearsal: Rehearsal
+        self, shadow_data: Iterable[tuple[Floats, Mask]], rehearsal: Rehearsal
     ) -> Callable[[Floats], Floats]:
-        """From each shadow's features and members, to a function that scores features."""
+        """Train the scorer on each shadow model's features and membership, and return it."""
         from miaudit.attacks.scorers.learn import learn_classifier
 
-        features, member = (np.concatenate(part) for part in zip(*turns, strict=True))
+        features, member = (np.concatenate(part) for part in zip(*shadow_data, strict=True))
         centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-6
         steps = -(-len(features) // self.scorer.batch_size)
         epochs = max(min(self.scorer.epochs, MOST_STEPS // steps), -(-FEWEST_STEPS // steps))

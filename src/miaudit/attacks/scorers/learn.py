@@ -1,4 +1,4 @@
-"""Training a scorer on the rehearsal, in the loop that trains every other model."""
+"""Training a scorer on shadow data, in the loop that trains every other model."""
 
 from collections.abc import Callable
 
@@ -26,7 +26,7 @@ RECORDS_AT_ONCE = 256
 def learn_scorer(
     describe: Callable[[Trial], Floats], rehearsal: Rehearsal, settings: ScorerSettings
 ) -> Scorer:
-    """`describe` gives (records, tokens) or (records, tokens, features)."""
+    """Train a scorer on the features that `describe` gives: (records, tokens[, features])."""
     classify = learn_classifier(describe(rehearsal.trial), rehearsal.member, settings, rehearsal)
     return lambda trial: classify(describe(trial))
 
@@ -34,7 +34,7 @@ def learn_scorer(
 def learn_classifier(
     features: Floats, is_member: Mask, settings: ScorerSettings, rehearsal: Rehearsal
 ) -> Callable[[Floats], Floats]:
-    """Gives the log-odds of membership. The rehearsal lends its seed and its device."""
+    """Train a classifier with the rehearsal's seed and device. It gives log-odds of membership."""
     device = choose_device(rehearsal.device)
     examples = np.atleast_3d(features).astype(np.float32)
     member = torch.tensor(is_member[:, None], dtype=torch.float32, device=device)
