@@ -68,7 +68,7 @@ class Design(ABC):
 
     @abstractmethod
     def setups(self, needs: Needs) -> Setups:
-        """Choose an attack's models. Those derived from the attacked one are left to the planner."""
+        """Choose an attack's models. The planner adds those derived from the attacked one."""
 
     @abstractmethod
     def columns(self) -> Columns:
