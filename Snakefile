@@ -6,6 +6,7 @@ min_version("9.11")
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/commands.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
 include: "workflow/rules/extraction.smk"

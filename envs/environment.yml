@@ -12,6 +12,7 @@ dependencies:
   - pytorch-cpu>=2.11
   - torchvision>=0.26
   - adversarial-robustness-toolbox>=1.20,<2
+  - cloudpickle>=3,<4
   - filelock>=3.16
   - jinja2>=3.1,<4
   - matplotlib-base>=3.9,<4

@@ -1,4 +1,4 @@
-# Snakemake uses this profile by itself. No result depends on it.
+# Snakemake uses this profile unless another is named. No result depends on it.
 cores: all
-# The default scheduler starts a solver for every few jobs, which outlasts our small ones.
+# The default scheduler takes longer to choose small jobs than they take to run.
 scheduler: greedy

@@ -1,11 +1,12 @@
 # snakemake --workflow-profile profiles/slurm ...
+# miaudit audit --workflow-profile profiles/slurm ...
 # Fill in your site's account and partitions. docs/cluster.md explains the rest.
 executor: slurm
 jobs: 100
 # The rules' memory and time follow the study, and double on each retry.
 retries: 2
 latency-wait: 30
-# As in the default profile, which says why.
+# The default scheduler takes longer to choose small jobs than they take to run.
 scheduler: greedy
 
 default-resources:
@@ -13,7 +14,7 @@ default-resources:
   # slurm_account: YOUR_ACCOUNT
   # slurm_partition: YOUR_CPU_PARTITION
 
-# The jobs that run networks.
+# The jobs that run networks. Those of estimators, `fit` and `predict`, get the defaults above.
 set-resources:
   train: &on_a_gpu
     gpu: 1

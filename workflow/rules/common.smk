@@ -19,10 +19,8 @@ with plain_errors():
 
 DRIVER = Driver(workflow, PLAN)
 PYTHON = launch.python(DRIVER.in_conda)
-JOB_SPECS = launch.JOB_SPECS
-SCRIPTS = Path(str(workflow.current_basedir)).parent / "scripts"
 ENVIRONMENT = "../envs/jobs.yaml"
-RUN = "{PYTHON} {SCRIPTS:q}/{rule}.py --log {log:q} {output:q} < {JOB_SPECS}/{wildcards.job}.json"
+TRAINING_SCRIPT = "train"
 
 
 def earlier_receipts(wildcards):
@@ -43,11 +41,6 @@ def megabytes(wildcards, attempt):
 
 def minutes(wildcards, attempt):
     return resources.minutes(PLAN, wildcards.job, attempt)
-
-
-wildcard_constraints:
-    job=r"[\w.-]+",
-    name=r"[\w.-]+",
 
 
 onerror:

@@ -13,7 +13,7 @@ rule train:
         mem_mb=megabytes,
         runtime=minutes,
     shell:
-        RUN
+        TRAIN
 
 
 rule score:
@@ -30,4 +30,19 @@ rule score:
         mem_mb=megabytes,
         runtime=minutes,
     shell:
-        RUN
+        SCORE
+
+
+# The same two for scikit-learn estimators and boosters, so that a profile can keep them off the GPUs.
+use rule train as fit with:
+    output:
+        "results/receipts/fit/{job}.json",
+    log:
+        "results/logs/fit/{job}.log",
+
+
+use rule score as predict with:
+    output:
+        "results/receipts/predict/{job}.json",
+    log:
+        "results/logs/predict/{job}.log",

@@ -21,6 +21,7 @@ from miaudit.errors import AuditError
 from miaudit.models.opening import open_target, users_function
 from miaudit.models.users_function import users_training_function
 from miaudit.pipeline.overlay import read_config
+from miaudit.pipeline.workflow_files import find_profile
 from miaudit.store.files import file_hashes
 from miaudit.threads import thread_limit
 
@@ -68,6 +69,7 @@ def audit(
     fail_above: float | None = None,
     cores: int | None = None,
     device: Literal["auto", "cpu", "cuda"] | None = None,
+    workflow_profile: File | None = None,
     fresh: bool | None = None,
     quiet: bool = False,
 ) -> Audit:
@@ -113,6 +115,8 @@ def _settings(config: File | dict[str, Any] | None, given: dict[str, Any]) -> Au
         raise AuditError(describe(error)) from None
     for name in (*settings.attacks, *settings.settings):
         make_attack(name, settings.settings.get(name, {}))
+    if settings.workflow_profile:
+        find_profile(settings.workflow_profile)  # before an endpoint's budget is spent
     return settings
 
 

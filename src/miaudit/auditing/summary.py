@@ -27,6 +27,7 @@ UNSTATED = {
     "trust_pickle",
     "cores",
     "fresh",
+    "workflow_profile",
     "rate",
     "timeout",
     "batch_size",

@@ -67,6 +67,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "seed": ("N", "(default: 0)"),
         "cores": ("N", "(default: all)"),
         "device": ("NAME", "auto, cpu or cuda, for miaudit's own networks"),
+        "workflow-profile": ("DIR", "train the references as cluster jobs, as in profiles/slurm"),
         "fresh": (None, "train the references again"),
         "quiet": (None, "show no progress"),
     },

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from miaudit.pipeline.workflow_files import workflow_folder
 from miaudit.store.files import write_text
 
 SNAKEFILE = """# The rules come with miaudit. The config and the profiles are this folder's.
@@ -14,12 +15,6 @@ from miaudit.cli.project import workflow_folder
 
 include: str(workflow_folder() / "Snakefile")
 """
-
-
-def workflow_folder() -> Path:
-    """The wheel's copy, or the checkout that is installed."""
-    package = Path(__file__).parent.parent
-    return package / "bundled" if (package / "bundled").is_dir() else package.parent.parent
 
 
 def add_commands(commands: Any) -> None:

@@ -1,5 +1,6 @@
 """Settings of an audit of a user's own model."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -54,4 +55,5 @@ class AuditSettings(Settings):
     fail_above: float | None = Field(None, ge=0, lt=1)
     cores: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    workflow_profile: Path | None = None
     fresh: bool = False

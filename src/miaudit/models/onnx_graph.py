@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,10 @@ class OnnxGraph(Model):
             raise AuditError(f"The model is not valid ONNX: {error}") from error
         self.native = model
         self._margins, self._uses_margins = margins, False
-        self._inputs = self._session.get_inputs()
+        self._inputs = [  # as plain values, which can be sent to a cluster job
+            SimpleNamespace(name=each.name, type=each.type, shape=each.shape)
+            for each in self._session.get_inputs()
+        ]
         outputs = [each for each in self._session.get_outputs() if each.name != "class_labels"]
         self._output_names = [each.name for each in outputs]
         labels = [each for each in outputs if each.type in ("tensor(int64)", "tensor(string)")]

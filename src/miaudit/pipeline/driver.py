@@ -1,4 +1,4 @@
-"""Driving Snakemake with a plan. No other module of the package touches Snakemake's objects."""
+"""Running a study's plan with Snakemake. No other module touches Snakemake's objects."""
 
 import os
 import sys
@@ -21,7 +21,10 @@ from miaudit.pipeline.receipts import read_by, receipt, unfinished, void_jobs
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Exit with the message. After an exception, Snakemake would accept a file that exists."""
+    """Exit with an error's message.
+
+    If an input function only raised, Snakemake would accept any output file that exists.
+    """
     try:
         yield
     except (AuditError, OSError) as error:
@@ -43,16 +46,18 @@ class Driver:
             workflow.execute = partial(self._execute, workflow.execute)
 
     def job_inputs(self, name: str) -> list[Path]:
+        """Return the receipts that a job waits for."""
         return list(map(receipt, read_by(self._plan.jobs[name])))
 
     def data_inputs(self) -> list[Path]:
+        """Return the receipts of the load jobs, and force those whose entries are lost."""
         loads = [job for job in self._plan.jobs.values() if job.stage == "load"]
         with plain_errors():
             self._force(map(receipt, unfinished(loads, self._plan.store)))
         return list(map(receipt, loads))
 
     def output_inputs(self, kind: str, name: str) -> list[Path]:
-        """An output is written again if the store has lost any evaluation that it shows."""
+        """Return an output's inputs, and force it if the store has lost a result that it shows."""
         with plain_errors():
             output = output_of(self._plan, kind, name)
             if jobs := unfinished(output.after, self._plan.store):
@@ -60,7 +65,7 @@ class Driver:
         return [*map(receipt, output.after), *output.figures.values()]
 
     def keyed_files(self, kind: str, name: str) -> list[Path]:
-        """The files to copy. The copy is forced if the fixed names hold anything else."""
+        """Return the files to copy, and force the copy if the fixed names hold anything else."""
         with plain_errors():
             output = output_of(self._plan, kind, name)
             if not output.is_current():
@@ -69,28 +74,29 @@ class Driver:
         return output.keyed
 
     def _force(self, paths: Iterable[Path]) -> None:
-        """Act as `--forcerun` of these files does, which a dry run shows too."""
+        """Have Snakemake make these files again, as `--forcerun` does."""
         if self._workflow.is_main_process:
             self._workflow.dag.forcefiles.update(str(path) for path in paths if path.exists())
 
     def _limit_cores(self) -> None:
-        """Each job has one thread, so more jobs than cores would only slow each other down."""
+        """Run no more local jobs than there are cores, since more would slow each other down."""
         given = self._workflow.resource_settings
         if given.cores and not given.nodes:
             self._workflow.register_resource("_cores", min(self._workflow.cores, host.cores()))
 
     def _check(self, check: Callable[[], None]) -> None:
-        """Snakemake drops the default target of an included file, as in `miaudit init`'s folder."""
+        """Restore the default target, which is lost when another Snakefile includes ours."""
         self._workflow.default_target = self._workflow.default_target or "all"
         check()
 
     def _execute(self, execute: Callable[..., object], **settings: Any) -> object:
         """Lock and prepare the folder around a real run.
 
-        `onstart` comes after the jobs are chosen, and not at all if there are none.
+        `onstart` would not do: it runs after the jobs are chosen, and only if there are some.
         """
-        workflow, mode = self._workflow, settings["executor_plugin"].common_settings
-        # A killed run leaves Snakemake's lock and marks behind, whereas our lock ends with it.
+        workflow = self._workflow
+        mode = settings["executor_plugin"].common_settings
+        # A killed run leaves Snakemake's lock and incomplete files behind. Our lock ends with it.
         workflow.execution_settings.lock = False
         workflow.dag_settings.force_incomplete = True
         if mode.dryrun_exec:
@@ -105,6 +111,7 @@ class Driver:
         return result
 
     def _prepare(self) -> None:
+        """Note the entries in use, delete receipts of lost entries, and write the job specs."""
         workflow, plan = self._workflow, self._plan
         name = usage.run_name(workflow.configfiles, workflow.config_settings.config, plan.store)
         usage.record_use(plan, name)
@@ -115,12 +122,24 @@ class Driver:
                 f"What {job.stage} {job.name} stored is missing or damaged. "
                 "It is made again when needed."
             )
-        launch.write_job_specs(plan)
+        self._write_job_specs()
         if self.in_conda:
             launch.link_package()
 
+    def _write_job_specs(self) -> None:
+        plan = self._plan
+        places = plan.config.model_dump(include={"store_dir", "data_dir", "device"})
+        for job in plan.jobs.values():
+            job_spec = places | {"specs": job.specs, "head_start": plan.head_start(job)}
+            if job.rule in ("fit", "predict"):  # their nodes have no GPU
+                job_spec["device"] = "cpu"
+            launch.write_job_spec(job.name, job_spec)
+        for output in all_outputs(plan):
+            job_spec = places | {"spec": output.spec, "figures": output.figures}
+            launch.write_job_spec(output.key, job_spec)
+
     def _replace_stale_copies(self) -> None:
-        """`--touch` runs no job, and would leave another config's files looking new."""
+        """Replace or delete another config's files, which `--touch` would leave looking new."""
         for output in filter(self._stale.__contains__, all_outputs(self._plan)):
             existed = output.fixed[0].exists()
             output.replace_copies()
@@ -128,7 +147,7 @@ class Driver:
                 logger.warning(f"Removed {output.fixed[0]}: it was out of date. Run to write it.")
 
     def _show_results(self) -> None:
-        """Name the main files, if they are this config's. `make run` asks for the summary too."""
+        """Print the paths of this config's main files and, under `make run`, the summary."""
         metrics, report = (output_of(self._plan, kind, kind) for kind in ("metrics", "report"))
         for output in (metrics, report):
             if output in self._stale and output.is_current():

@@ -47,6 +47,16 @@ class Job:
     specs: list[Spec]
     after: list["Job"]
 
+    @cached_property
+    def rule(self) -> str:
+        """Snakemake's name for it. Estimators have rules of their own, which ask for no GPU."""
+        first = self.specs[0]
+        if isinstance(first, ModelSpec) and first.recipe.estimator:
+            return "fit"
+        if self.stage == "score" and any(job.rule == "fit" for job in self.after):
+            return "predict"
+        return self.stage
+
     def is_stored(self, store: Store) -> bool:
         """Whether all that it makes is whole in the store."""
         return all(store.has(shelf, spec.key) for spec in self.specs for shelf in spec.shelves)

@@ -1,17 +1,21 @@
-"""What a job's script is started with: an interpreter and a job spec.
+"""Starting and stopping Snakemake's jobs.
 
-Job specs are files, because they can be too long for a command line.
+A job is a script and a job spec. Job specs are files, because they can be too long for a command
+line.
 """
 
+import os
 import shlex
+import shutil
+import signal
 import sys
+import threading
 from importlib.metadata import files
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import to_json
 
-from miaudit.pipeline.outputs import all_outputs
-from miaudit.pipeline.plan import Plan
 from miaudit.store.files import write_text
 
 JOB_SPECS = Path("results/specs")
@@ -19,7 +23,7 @@ PACKAGE_LINKS = Path(".snakemake/miaudit")
 
 
 def python(in_conda: bool) -> str:
-    """The command that starts a script. -P keeps train.py from hiding a user's own module."""
+    """Return the command that starts a script. -P keeps train.py from hiding a user's module."""
     interpreter = f"PYTHONPATH={PACKAGE_LINKS} python" if in_conda else shlex.quote(sys.executable)
     return f"{interpreter} -P"
 
@@ -35,16 +39,23 @@ def link_package() -> None:
         (PACKAGE_LINKS / folder.name).symlink_to(folder)
 
 
-def write_job_specs(plan: Plan) -> None:
-    """No rule declares these files, so a new path or device in one reruns nothing."""
-    places = plan.config.model_dump(include={"store_dir", "data_dir", "device"})
-    for job in plan.jobs.values():
-        _write(job.name, places | {"specs": job.specs, "head_start": plan.head_start(job)})
-    for output in all_outputs(plan):
-        _write(output.key, places | {"spec": output.spec, "figures": output.figures})
-
-
-def _write(name: str, job_spec: dict[str, object]) -> None:
-    path, text = JOB_SPECS / f"{name}.json", to_json(job_spec)
+def write_job_spec(name: str, job_spec: dict[str, Any], folder: Path = Path()) -> None:
+    """Write a job spec. No rule declares it, so a new path or device in it reruns nothing."""
+    path, text = folder / JOB_SPECS / f"{name}.json", to_json(job_spec)
     if not (path.exists() and path.read_bytes() == text):
         write_text(path, text.decode())
+
+
+def stop_with_parent(handover: Path) -> None:
+    """When standard input closes, delete the folder `handover` and interrupt Snakemake.
+
+    The parent holds the other end of that pipe, so this happens even if the parent is killed.
+    """
+
+    def wait() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        shutil.rmtree(handover, ignore_errors=True)
+        os.killpg(0, signal.SIGINT)  # as Ctrl-C does, upon which Snakemake cancels its jobs
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` turns it off
+    threading.Thread(target=wait, daemon=True).start()

@@ -13,7 +13,7 @@ from miaudit.store.entries import Store
 
 
 def receipt(job: Job) -> Path:
-    return Path("results/receipts", job.stage, f"{job.name}.json")
+    return Path("results/receipts", job.rule, f"{job.name}.json")
 
 
 def read_by(job: Job) -> list[Job]:

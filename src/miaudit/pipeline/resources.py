@@ -6,19 +6,51 @@ from dataclasses import dataclass
 from miaudit.config.queries import Crafted, HopSkipJump, Linearised, Query, Sensitivity, Walks
 from miaudit.config.recipe import Recipe
 from miaudit.data.catalog import SIZES
-from miaudit.pipeline.plan import Plan
-from miaudit.specs import AttackSpec, DataSpec, ModelSpec, ScoreSpec, Spec, SplitSpec, SurrogateSpec
+from miaudit.pipeline.jobs import JobPlan
+from miaudit.specs import (
+    AttackSpec,
+    DataSpec,
+    ModelSpec,
+    ScoreSpec,
+    Spec,
+    SplitSpec,
+    SurrogateSpec,
+    VerdictSpec,
+)
 
-LIGHT_MEGABYTES, TORCH_MEGABYTES, LEAST_MINUTES = 1_500, 4_000, 10
-# To train on one record on a modest GPU, and to hold one model with its optimizer.
-SECONDS = {"mlp": 2e-5, "cnn": 5e-5, "transformer": 1e-2, "custom": 1e-3}
-MEGABYTES = {"mlp": 30, "cnn": 30, "transformer": 2_000}
-OTHER_SECONDS, OTHER_MEGABYTES = 3e-4, 400
-GRAM_MEGABYTES = 2_000
-PRIVACY_FACTOR = 5
-WHOLE_POOLS = ("tracer", "all_candidates")
-SCORER_SECONDS = 0.05  # a record, for the slowest scorer on a CPU
-FILE_BYTES_A_RECORD, FILE_GROWTH = 200, 8  # guesses for a user's file, which is not read yet
+BASE_MEGABYTES = 1_500  # Python with the libraries other than torch
+TORCH_MEGABYTES = 4_000
+BASE_MINUTES = 10
+# How many copies of the data set a rule's job holds. Estimators convert it to 64-bit floats.
+DATA_COPIES = {"load": 8, "split": 0.1, "evaluate": 0, "fit": 16, "predict": 16, "judge": 16}
+OTHER_DATA_COPIES = 4
+TORCH_RULES = ("train", "extract", "score", "predict", "attack")
+
+# To train on one record on a modest GPU, by the kind of network.
+RECORD_SECONDS = {"mlp": 2e-5, "cnn": 5e-5, "transformer": 1e-2, "custom": 1e-3}
+OTHER_RECORD_SECONDS = 3e-4
+PRIVACY_SLOWDOWN = 5
+# To hold one model with its optimizer.
+MODEL_MEGABYTES = {"mlp": 30, "cnn": 30, "transformer": 2_000}
+OTHER_MODEL_MEGABYTES = 400
+
+ESTIMATOR_MEGABYTES = 2_000  # a large forest
+ESTIMATOR_FIT_SECONDS = 0.05  # a record, on one core
+ESTIMATOR_QUERY_SECONDS = 1e-3
+GRAM_MEGABYTES = 2_000  # the stationarity query's matrix
+SCORER_SECONDS = 0.05  # a record, for the slowest learned scorer on a CPU
+CONTROL_SECONDS = 0.01  # a record, for the controls of one verdict
+DOWNLOAD_BYTES_A_SECOND = 5e5
+WHOLE_POOL_ROLES = ("tracer", "all_candidates")
+
+# Guesses for a user's file, which has not been read yet.
+FILE_BYTES_A_RECORD = 200
+FILE_GROWTH = 8  # from the file to the arrays
+FILE_CLASSES = 10
+
+# Guesses for an audit's reference, whose training function could do anything.
+REFERENCE_MINUTES = 30
+REFERENCE_MINUTES_A_GIGABYTE = 600  # of records
 
 
 @dataclass(frozen=True)
@@ -28,97 +60,121 @@ class _Size:
     classes: int
 
 
-def megabytes(plan: Plan, job: str, attempt: int) -> int:
-    """A `job` that the plan lacks writes a table, a figure or the report."""
-    need: float = LIGHT_MEGABYTES
-    if job in plan.jobs:
-        specs, stage = plan.jobs[job].specs, plan.jobs[job].stage
-        copies = {"load": 8, "split": 0.1, "evaluate": 0}.get(stage, 4)
-        need += copies * _size(plan, specs[0]).bytes / 1e6
-        if stage in ("train", "extract", "score", "attack"):
-            held = [_held_megabytes(plan, spec) for spec in specs]
-            need += TORCH_MEGABYTES + (sum(held) if stage == "train" else max(held))
-    return math.ceil(need / 500) * 500 * 2 ** (attempt - 1)
+def megabytes(plan: JobPlan, name: str, attempt: int) -> int:
+    """Return a job's memory. A job that the plan lacks writes a table, a figure or the report."""
+    need: float = BASE_MEGABYTES
+    if job := plan.jobs.get(name):
+        need += DATA_COPIES.get(job.rule, OTHER_DATA_COPIES) * _size(plan, job.specs[0]).bytes / 1e6
+        if job.rule in ("fit", "predict"):  # one estimator at a time
+            need += ESTIMATOR_MEGABYTES
+        if job.rule in TORCH_RULES:
+            held = [_held_megabytes(plan, spec) for spec in job.specs]
+            need += TORCH_MEGABYTES + (sum(held) if job.rule == "train" else max(held))
+    return _round_up(need) * 2 ** (attempt - 1)
 
 
-def minutes(plan: Plan, job: str, attempt: int) -> int:
-    specs = [*plan.jobs[job].specs, *plan.head_start(plan.jobs[job])] if job in plan.jobs else []
+def minutes(plan: JobPlan, name: str, attempt: int) -> int:
+    """Return a job's time limit."""
+    job = plan.jobs.get(name)
+    specs = [*job.specs, *plan.head_start(job)] if job else []
     seconds = sum(_seconds(plan, spec) for spec in specs)
-    return (LEAST_MINUTES + math.ceil(seconds / 60)) * 2 ** (attempt - 1)
+    return (BASE_MINUTES + math.ceil(seconds / 60)) * 2 ** (attempt - 1)
 
 
-def _size(plan: Plan, spec: Spec) -> _Size:
-    """Of the data set that a result comes from."""
+def reference_megabytes(data_bytes: int, uses_torch: bool) -> int:
+    """Return the memory for the first attempt of a job that trains an audit's references."""
+    model = TORCH_MEGABYTES + OTHER_MODEL_MEGABYTES if uses_torch else ESTIMATOR_MEGABYTES
+    return _round_up(BASE_MEGABYTES + model + DATA_COPIES["fit"] * data_bytes / 1e6)
+
+
+def reference_minutes(data_bytes: int, references: int) -> int:
+    """Return the time limit for the first attempt of such a job."""
+    each = REFERENCE_MINUTES + REFERENCE_MINUTES_A_GIGABYTE * data_bytes / 1e9
+    return BASE_MINUTES + math.ceil(references * each)
+
+
+def _round_up(megabytes: float) -> int:
+    return math.ceil(megabytes / 500) * 500
+
+
+def _size(plan: JobPlan, spec: Spec) -> _Size:
+    """Return the size of the data set that a result comes from."""
     while not isinstance(spec, DataSpec):
         spec = plan.graph.specs[plan.graph.sources[spec.key][0]]
     if spec.file is None:
         records, width, classes = SIZES[spec.name]
         return _Size(records, records * width, classes)
     size = sum(path.stat().st_size for path in spec.local_files)
-    return _Size(1 + size // FILE_BYTES_A_RECORD, size * FILE_GROWTH, 10)
+    return _Size(1 + size // FILE_BYTES_A_RECORD, size * FILE_GROWTH, FILE_CLASSES)
 
 
-def _training_size(plan: Plan, spec: ModelSpec | ScoreSpec) -> int:
+def _training_size(plan: JobPlan, spec: ModelSpec | ScoreSpec | VerdictSpec) -> int:
     split = plan.graph.specs[spec.split]
     assert isinstance(split, SplitSpec)
-    own = split.settings.size or _size(plan, split).records // 6
+    own = split.settings.size or _size(plan, split).records // 6  # half of one of three pools
     return max(own, split.settings.attacker_size or 0)
 
 
-def _held_megabytes(plan: Plan, spec: Spec) -> float:
+def _held_megabytes(plan: JobPlan, spec: Spec) -> float:
+    """Return the memory that one result takes, besides the data set and the libraries."""
     size = _size(plan, spec)
     match spec:
         case SurrogateSpec():
-            return OTHER_MEGABYTES + 2 * spec.budget * size.bytes / size.records / 1e6
+            return OTHER_MODEL_MEGABYTES + 2 * spec.budget * size.bytes / size.records / 1e6
         case ModelSpec():
-            return MEGABYTES.get(spec.recipe.network.kind, OTHER_MEGABYTES)
+            return MODEL_MEGABYTES.get(spec.recipe.network.kind, OTHER_MODEL_MEGABYTES)
         case ScoreSpec():
-            gram = GRAM_MEGABYTES * (spec.query.kind == "stationarity")
-            return OTHER_MEGABYTES * (1 + len(spec.crafted_on)) + gram
+            gram = GRAM_MEGABYTES if spec.query.kind == "stationarity" else 0
+            return OTHER_MODEL_MEGABYTES * (1 + len(spec.crafted_on)) + gram
+    assert isinstance(spec, AttackSpec)
     tables = [plan.graph.specs[key] for key in plan.graph.sources[spec.key]]
-    views = (
+    predictions = sum(
         2 * _training_size(plan, table) * getattr(table.query, "views", 10)
         for table in tables
         if isinstance(table, ScoreSpec)
     )
-    # Rotation holds every model's logits. The other attacks keep a margin.
-    assert isinstance(spec, AttackSpec)
-    return sum(views) * (32 + 16 * size.classes * bool(spec.data)) / 1e6
+    # Rotation holds all the logits of a prediction. The other attacks hold only its margin.
+    bytes_each = 32 + (16 * size.classes if spec.data else 0)
+    return predictions * bytes_each / 1e6
 
 
-def _seconds(plan: Plan, spec: Spec) -> float:
+def _seconds(plan: JobPlan, spec: Spec) -> float:
+    """Return the time that one result takes to make."""
     match spec:
         case DataSpec():
-            return _size(plan, spec).bytes / 5e5  # a slow download
+            return _size(plan, spec).bytes / DOWNLOAD_BYTES_A_SECOND
         case SurrogateSpec():
             passes = spec.extraction.training.epochs * (1 + 1 / spec.extraction.growth)
             return spec.budget * passes * _record_seconds(spec.recipe)
         case ModelSpec():
-            records = _training_size(plan, spec) * (3 if spec.role in WHOLE_POOLS else 1)
+            records = _training_size(plan, spec) * (3 if spec.role in WHOLE_POOL_ROLES else 1)
+            if spec.recipe.estimator:
+                return records * ESTIMATOR_FIT_SECONDS
             return records * spec.recipe.epochs * _record_seconds(spec.recipe)
         case ScoreSpec():
             model = plan.graph.specs[spec.model]
             assert isinstance(model, ModelSpec)
             records = spec.limit or 2 * _training_size(plan, spec)
-            shared = 1 + len(spec.crafted_on)  # crafted queries are made once for all models
-            return records * _passes(spec.query) * _record_seconds(model.recipe) / shared
+            sharers = 1 + len(spec.crafted_on)  # crafted queries are made once for all models
+            return records * _passes(spec.query) * _record_seconds(model.recipe) / sharers
         case AttackSpec():
-            learns = "scorer" in spec.settings
-            return (
-                len(plan.graph.sources[spec.key])
-                + learns * SCORER_SECONDS * _size(plan, spec).records
-            )
+            scorer = SCORER_SECONDS * _size(plan, spec).records if "scorer" in spec.settings else 0
+            return len(plan.graph.sources[spec.key]) + scorer  # a second to read each table
+        case VerdictSpec():
+            return len(spec.attacks) + 2 * _training_size(plan, spec) * CONTROL_SECONDS
     return 1
 
 
 def _record_seconds(recipe: Recipe) -> float:
-    return SECONDS.get(recipe.network.kind, OTHER_SECONDS) * (
-        PRIVACY_FACTOR if recipe.privacy else 1
-    )
+    """Return the time of a network's training step on one record, or of an estimator's query."""
+    if recipe.estimator:
+        return ESTIMATOR_QUERY_SECONDS
+    seconds = RECORD_SECONDS.get(recipe.network.kind, OTHER_RECORD_SECONDS)
+    return seconds * PRIVACY_SLOWDOWN if recipe.privacy else seconds
 
 
 def _passes(query: Query) -> float:
-    """What a query costs, in training steps on one record."""
+    """Return what a query costs, in training steps on one record."""
     match query:
         case Crafted():
             return 2 * query.crafting.queries * query.crafting.steps

@@ -6,7 +6,7 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,26 +22,34 @@ log = logging.getLogger("miaudit")
 ERROR = "Stopped: "
 
 AnySpec = TypeVar("AnySpec", bound=Spec)
+StoreOpener = Callable[[dict[str, Any]], Store]
 
 
 @dataclass(frozen=True)
 class Call:
+    """The arguments of one run of a script."""
+
     store: Store
-    data_dir: Path
     device: str
     outputs: list[Path]
     job_spec: dict[str, Any]
 
 
 def allow_local_imports() -> None:
-    """A user's network may be a module in the working directory."""
+    """Make the modules in the working directory importable, such as a user's network."""
     sys.path.append(str(Path.cwd()))
 
 
+def _study_store(job_spec: dict[str, Any]) -> Store:
+    return Store(Path(job_spec["store_dir"]))
+
+
 @contextmanager
-def stage_job(kind: type[AnySpec]) -> Iterator[tuple[Call, list[AnySpec]]]:
-    """For a stage that fills the store. The receipt is written if the block succeeds."""
-    with _logged_call() as call:
+def stage_job(
+    kind: type[AnySpec], open_store: StoreOpener = _study_store
+) -> Iterator[tuple[Call, list[AnySpec]]]:
+    """Yield the call and the specs to store, and write the receipt if the block succeeds."""
+    with _logged_call(open_store) as call:
         specs = [kind.model_validate(each) for each in call.job_spec["specs"]]
         yield call, specs
         # With these checksums a receipt changes, and reruns later jobs, if an entry is made anew.
@@ -55,20 +63,25 @@ def stage_job(kind: type[AnySpec]) -> Iterator[tuple[Call, list[AnySpec]]]:
 
 @contextmanager
 def report_job() -> Iterator[tuple[Call, ReportSpec]]:
-    with _logged_call() as call:
+    """Yield the call and the spec of a job that writes a table, a figure or the report."""
+    with _logged_call(_study_store) as call:
         yield call, ReportSpec.model_validate(call.job_spec["spec"])
 
 
 def errors_since(started: float, folder: Path) -> list[str]:
-    """The messages that failed jobs left in the folder of logs, each once."""
-    logs = (path for path in folder.rglob("*.log") if path.stat().st_mtime >= started)
-    endings = {path.read_text("utf-8").rpartition(f" {ERROR}"): path for path in logs}
-    messages = {message.strip(): path for (_, found, message), path in endings.items() if found}
-    return [f"{ERROR}{message}\n(log: {path})" for message, path in messages.items()]
+    """Return each distinct message that a failed job left in the folder of logs, with its log."""
+    log_of = {}
+    for path in folder.rglob("*.log"):
+        if path.stat().st_mtime >= started:
+            _, found, message = path.read_text("utf-8").rpartition(f" {ERROR}")
+            if found:
+                log_of[message.strip()] = path
+    return [f"{ERROR}{message}\n(log: {path})" for message, path in log_of.items()]
 
 
 @contextmanager
-def _logged_call() -> Iterator[Call]:
+def _logged_call(open_store: StoreOpener) -> Iterator[Call]:
+    """Yield the call. If the block raises, log the error and exit with status 1."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("outputs", type=Path, nargs="+")
@@ -80,8 +93,8 @@ def _logged_call() -> Iterator[Call]:
     log.debug("Started")
     try:
         job_spec = json.load(sys.stdin.buffer)
-        store, data_dir = Store(Path(job_spec["store_dir"])), Path(job_spec["data_dir"])
-        yield Call(store, data_dir, job_spec["device"], given.outputs, job_spec)
+        outputs = [path.absolute() for path in given.outputs]  # an audit's job changes directory
+        yield Call(open_store(job_spec), job_spec["device"], outputs, job_spec)
     except Exception as error:
         if message := explain(error):
             log.debug("Traceback of the error below", exc_info=True)
@@ -90,17 +103,19 @@ def _logged_call() -> Iterator[Call]:
             log.exception("Failed")
         sys.exit(1)
     log.debug("Finished in %.1f s", time.perf_counter() - started)
-    gc.freeze()  # spares the exit half a second
+    gc.freeze()  # skipping the last collection saves half a second
 
 
 def _log_to(path: Path) -> None:
-    """Everything goes to the file; progress, warnings and errors to the terminal too."""
-    file, terminal = logging.FileHandler(path, "w", "utf-8"), logging.StreamHandler()
+    """Log everything to the file, and progress, warnings and errors to the terminal too."""
+    file = logging.FileHandler(path, "w", "utf-8")
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    terminal = logging.StreamHandler()
     terminal.setFormatter(logging.Formatter(f"[{path.stem.rsplit('-', 1)[0]}] %(message)s"))
     terminal.setLevel(logging.INFO)
     logging.captureWarnings(True)
     logging.raiseExceptions = False  # on a full disk, the terminal still gets the message
     for logger in (log, logging.getLogger("py.warnings")):
-        logger.handlers, logger.propagate = [file, terminal], False
+        logger.handlers = [file, terminal]
+        logger.propagate = False
     log.setLevel(logging.DEBUG)
