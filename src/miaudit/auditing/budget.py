@@ -9,7 +9,8 @@ from miaudit.extraction.distance import RANDOM_GOALS
 from miaudit.pipeline.overlay import merge
 
 MOST_VIEWS = 16
-DEFAULT_VIEW_QUERIES, DEFAULT_WALK_QUERIES = 150_000, 1_000_000
+DEFAULT_VIEW_QUERIES = 150_000
+DEFAULT_WALK_QUERIES = 1_000_000
 
 
 def share_out(
@@ -32,14 +33,26 @@ def share_out(
             least = min(extraction.auxiliary, candidates)
             chosen = {"extraction": {"auxiliary": least}} | ({"budgets": [share]} if share else {})
         else:
-            records, steps = asked + needs[name].random_inputs, Walks().bisections
-            fixed = 2 * RANDOM_GOALS + records
-            walks = ((share or DEFAULT_WALK_QUERIES) - fixed) // (records * steps)
-            least = fixed + records * steps
-            chosen = {"distance": {"kind": "walks", "walks": max(1, min(walks, Walks().walks))}}
+            least = 2 * RANDOM_GOALS + asked * (1 + Walks().bisections)
+            chosen = _walks_within(share or DEFAULT_WALK_QUERIES, asked, needs[name].random_inputs)
         if share is not None and share < least:
             needed = candidates + parts * least * max(candidates, asked) // asked
             raise AuditError(f"With these attacks, {name} needs a --query-budget of {needed:,}.")
         attacks[name] = make_attack(name, merge(chosen, settings.settings.get(name, {})))
     spare = (DEFAULT_VIEW_QUERIES if share is None else share) * has_views
     return attacks, min(MOST_VIEWS, 1 + spare // asked)
+
+
+def _walks_within(budget: int, asked: int, random_inputs: int) -> dict[str, object]:
+    """Return settings for `boundary` that keep to the budget."""
+    usual = Walks()
+
+    def steps_a_record() -> int:
+        return (budget - 2 * RANDOM_GOALS) // (asked + random_inputs) - 1
+
+    if steps_a_record() < usual.bisections:  # the random inputs only set the threshold
+        random_inputs = max(1, min(random_inputs, asked // 10))
+    bisections = min(usual.bisections, max(usual.bisections - 1, steps_a_record()))
+    walks = max(1, min(usual.walks, steps_a_record() // bisections))
+    distance = {"kind": "walks", "walks": walks, "bisections": bisections}
+    return {"distance": distance, "random_inputs": random_inputs}
