@@ -6,7 +6,7 @@ CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint envs/pins.txt
 
-.PHONY: install run test test-slow test-slurm lint bench docs
+.PHONY: install run test test-slow test-slurm lint bench docs same-arithmetic
 
 install: .venv/installed
 
@@ -49,3 +49,7 @@ bench: install .venv/tools/sacroml/installed
 
 docs: install
 	$(BIN)/python -m miaudit.pipeline.reference > docs/config-reference.md
+
+# States that an edit to reading, splitting or training changed no result, so users keep their models.
+same-arithmetic: install
+	$(BIN)/python -m miaudit.pipeline.same_arithmetic

@@ -69,7 +69,7 @@ def test_a_users_code_is_followed_into_its_helpers(tmp_path, monkeypatch):
             "import torch\nfrom own_helper import WIDTH"
         )
         (tmp_path / f"v{version}/own_helper.py").write_text(helper)
-        for cached in ("code_digest", "_source_file", "_parse"):
+        for cached in ("code_digest", "code_sources", "_source_file", "_parse"):
             getattr(code, cached).cache_clear()
         digests.append(code_digest("own_net"))
     assert digests[0] == digests[1] != digests[2]

@@ -1,6 +1,7 @@
-"""Which code each kind of result depends on.
+"""Which code each kind of result depends on. Its digest goes into the result's key.
 
-A digest follows every import from its roots, so new code is covered unless it is excused here.
+A digest follows every import from its roots, so new code is covered unless it is excluded here.
+Modules are named without the leading `miaudit.`, except where they are roots.
 """
 
 from collections.abc import Iterable
@@ -8,11 +9,17 @@ from collections.abc import Iterable
 from miaudit.config.queries import Query
 from miaudit.config.recipe import Custom, Recipe
 from miaudit.config.tasks import TASKS
+from miaudit.pipeline.released import first_digest, with_users_code
 from miaudit.specs import Role
 from miaudit.store.code import code_digest
 
+TRAINING = "miaudit.training.shard"
+EXTRACTION = "miaudit.extraction.surrogates"
+SPLIT_MODULES = ("miaudit.data.splits", "miaudit.data.membership")
+NETWORK_MODULES = ("mlp", "cnn", "vision", "text", "custom")
+
 # These decide no result, or decide it through values that are in the key already.
-_PLUMBING = (
+_PLUMBING = {
     "config",
     "errors",
     "progress",
@@ -21,83 +28,126 @@ _PLUMBING = (
     "store",
     "training.checkpoints",
     "training.slots",
-)
+}
 # These serve only models that are not miaudit's own networks.
 _FOR_ESTIMATORS = {
-    *("models", "records", "tasks.classes", "tasks.examples", "tasks.probabilities"),
-    *("training.fitting", "training.wrapped"),
+    "models",
+    "records",
+    "tasks.classes",
+    "tasks.examples",
+    "tasks.probabilities",
+    "training.fitting",
+    "training.wrapped",
 }
-_TASKS = tuple(path.partition(":")[0] for path in TASKS.values())
-_NETWORKS = {"mlp": "mlp", "cnn": "cnn", "transformer": "text", "custom": "custom"}
-_LABELS = {"extraction.distance.measure", "extraction.domain", "extraction.flat"}
-_QUERIES = {
+# The code of a study's estimator imports these, but only an audit of a user's model runs them.
+_FOR_AUDITS = {
+    "data.cells",
+    "data.columns",
+    "data.encoding",
+    "data.features",
+    "data.labels",
+    "data.spelling",
+    "models.boosters",
+    "models.network",
+    "models.skops_file",
+    "models.xgboost_recipe",
+    "records",
+}
+_OPTIONAL_IN_TRAINING = {
+    "training.privacy",
+    "training.distillation",
+    "training.best_epoch",
+    *(f"training.networks.{name}" for name in NETWORK_MODULES),
+}
+_TASK_MODULES = tuple(path.partition(":")[0] for path in TASKS.values())
+_MODULE_OF_NETWORK = {"mlp": "mlp", "cnn": "cnn", "transformer": "text", "custom": "custom"}
+_LABEL_ONLY = {"extraction.distance.measure", "extraction.domain", "extraction.flat"}
+_MODULES_OF_QUERY = {
     "gradient_norm": {"signals.gradients"},
     "sensitivity": {"signals.sensitivity"},
     "crafted": {"signals.crafting"},
     "stationarity": {"signals.stationarity"},
     "influence": {"extraction.influence", "extraction.domain", "extraction.flat"},
-    "prediction": _LABELS,
-    "gradient": {*_LABELS, "extraction.distance.gradient"},
-    "walks": {*_LABELS, "extraction.distance.walks"},
-    "hopskipjump": {*_LABELS, "extraction.distance.hopskipjump"},
-}
-_OPTIONAL_IN_TRAINING = {
-    *(f"training.networks.{name}" for name in [*_NETWORKS.values(), "vision"]),
-    *("training.privacy", "training.distillation", "training.best_epoch"),
+    "prediction": _LABEL_ONLY,
+    "gradient": {*_LABEL_ONLY, "extraction.distance.gradient"},
+    "walks": {*_LABEL_ONLY, "extraction.distance.walks"},
+    "hopskipjump": {*_LABEL_ONLY, "extraction.distance.hopskipjump"},
 }
 
 
-def _digest(*roots: str, without: Iterable[str] = (), estimators: bool = False) -> str:
-    excused = {*_PLUMBING, *without, *(() if estimators else _FOR_ESTIMATORS)}
-    excused_modules = sorted(f"miaudit.{name}" for name in excused)
-    return code_digest(*roots, without=tuple(excused_modules))
+def digest(*roots: str, without: Iterable[str] = (), estimators: bool = False) -> str:
+    """Return a digest of the modules `roots` and their imports, apart from those in `without`."""
+    excluded = {*_PLUMBING, *without}
+    if not estimators:
+        excluded |= _FOR_ESTIMATORS
+    return code_digest(*roots, without=tuple(sorted(f"miaudit.{name}" for name in excluded)))
+
+
+def training_digest(root: str, network: str, options: Iterable[str]) -> str:
+    """Return a digest of training with one network's module, and the optional modules named."""
+    used = {f"training.networks.{network}", *(f"training.{name}" for name in options)}
+    return digest(root, without=_OPTIONAL_IN_TRAINING - used)
 
 
 def reader_code(reader: str) -> str:
-    return _digest(reader.partition(":")[0])
+    """Return the digest for a data set that `reader`, a `module:function`, reads."""
+    return first_digest(digest(reader.partition(":")[0]))
 
 
 def split_code() -> str:
-    return _digest("miaudit.data.splits", "miaudit.data.membership")
+    """Return the digest for a split and its membership."""
+    return first_digest(digest(*SPLIT_MODULES))
 
 
 def training_code(recipe: Recipe, role: Role) -> str:
+    """Return the digest for a model. It covers only the code that the recipe and role use."""
     if recipe.estimator:
-        roots = ("training.roles", "training.wrapped", "signals.predictions")
-        unused = ("records", "models.network", "training.feed")
-        return _digest(
-            *(f"miaudit.{each}" for each in roots), *_TASKS, without=unused, estimators=True
-        )
-    used = {
-        f"training.networks.{_NETWORKS.get(recipe.network.kind, 'vision')}": True,
-        "training.privacy": recipe.privacy is not None,
-        "training.distillation": role in ("student", "tracer"),
-        "training.best_epoch": recipe.keep == "best",
+        return _estimator_code()
+    uses = {
+        "privacy": recipe.privacy is not None,
+        "distillation": role in ("student", "tracer"),
+        "best_epoch": recipe.keep == "best",
     }
-    optional = {name for name in _OPTIONAL_IN_TRAINING if not used.get(name)}
-    own = [recipe.network.factory.partition(":")[0]] if isinstance(recipe.network, Custom) else []
-    root = "miaudit.extraction.surrogates" if role == "surrogate" else "miaudit.training.shard"
-    return _digest(root, *own, without=optional)
+    options = [name for name, used in uses.items() if used]
+    root = EXTRACTION if role == "surrogate" else TRAINING
+    network = _MODULE_OF_NETWORK.get(recipe.network.kind, "vision")
+    code = first_digest(training_digest(root, network, options))
+    if isinstance(recipe.network, Custom):
+        return with_users_code(code, recipe.network.factory.partition(":")[0])
+    return code
+
+
+def _estimator_code() -> str:
+    """It covers the estimator's predictions too, which the digest of a score table leaves out."""
+    roots = "miaudit.training.roles", "miaudit.training.wrapped", "miaudit.signals.predictions"
+    unused = {*_FOR_AUDITS, "signals.table", "training.feed"}
+    return digest(*roots, *_TASK_MODULES, without=unused, estimators=True)
 
 
 def scoring_code(query: Query) -> str:
-    """The network's code is in the model's key, and so in the table's."""
-    unused = set().union(*_QUERIES.values()) - _QUERIES.get(query.kind, set())
-    return _digest("miaudit.signals.querier", *_TASKS, without=unused | _OPTIONAL_IN_TRAINING)
+    """Return the digest for a score table. The network's code is in the model's key already."""
+    other_queries = set().union(*_MODULES_OF_QUERY.values())
+    other_queries -= _MODULES_OF_QUERY.get(query.kind, set())
+    unused = other_queries | _OPTIONAL_IN_TRAINING
+    return digest("miaudit.signals.querier", *_TASK_MODULES, without=unused)
 
 
 def attack_code(attack: type) -> str:
-    roots = "miaudit.attacks.stage", attack.__module__, *_TASKS
-    return _digest(*roots, without={"attacks.registry"})
+    """Return the digest for an attack's scores."""
+    roots = "miaudit.attacks.stage", attack.__module__, *_TASK_MODULES
+    return digest(*roots, without={"attacks.registry"})
 
 
 def evaluation_code() -> str:
-    return _digest("miaudit.evaluation.stage", *_TASKS, without={"attacks"})
+    """Return the digest for an attack's metrics."""
+    return digest("miaudit.evaluation.stage", *_TASK_MODULES, without={"attacks"})
 
 
 def verdict_code() -> str:
-    return _digest("miaudit.evaluation.summary", *_TASKS, without={"attacks"})
+    """Return the digest for a verdict."""
+    return digest("miaudit.evaluation.summary", *_TASK_MODULES, without={"attacks"})
 
 
 def report_code(module: str) -> str:
-    return _digest(module, without={"evaluation.stage", "evaluation.summary"})
+    """Return the digest for the table, figure or page that `module` writes."""
+    return digest(module, without={"evaluation.stage", "evaluation.summary"})

@@ -1,4 +1,4 @@
-"""Naming what comes from outside, data and pretrained weights, by its contents."""
+"""Keys for data files and pretrained weights, which depend on their contents and not their path."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from miaudit.store.keys import make_key
 
 
 def plan_data(config: Config, name: str) -> DataSpec:
-    """Published files are named by their published checksums, so they need not be here yet."""
+    """Return a data set's spec. A download is keyed by its published checksum, so it can wait."""
     file = config.datasets.get(name)
     if file:
         paths, settings = _user_files(name, file), file.model_dump(exclude={"path"})
@@ -27,12 +27,12 @@ def plan_data(config: Config, name: str) -> DataSpec:
     reader = reader_of(name, file, paths)
     key = make_key("data", contents, settings, reader, reader_code(reader))
     spec = DataSpec(key=key, name=name, file=file, local_files=local)
-    earlier = released_key(Store(config.store_dir), spec, reader, settings)
+    earlier = released_key(Store(config.store_dir), spec)
     return spec.model_copy(update={"key": earlier or key})
 
 
 def recipe_contents(recipe: Recipe) -> dict[str, object]:
-    """The recipe, with a folder of pretrained weights standing for what is in it."""
+    """Return the recipe's identity, with checksums in place of a folder of pretrained weights."""
     if recipe.estimator and not recipe.estimator.name.startswith("sklearn"):
         require_extra(recipe.estimator.name.partition(".")[0], "boosting")
     if recipe.privacy:

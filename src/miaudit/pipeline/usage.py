@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from miaudit.pipeline.upgrades import remember_comparisons
 from miaudit.store.entries import Shelf, Store, check_format
 from miaudit.store.files import PARTIAL, write_text
 from miaudit.store.keys import make_key
@@ -30,7 +31,9 @@ def run_name(configfiles: Iterable[Path], options: Mapping[str, object], store: 
 
 
 def record_use(plan: "Plan", name: str) -> None:
+    """Note in the store which entries the plan uses, under the run's name."""
     specs = plan.graph.specs.values()
+    remember_comparisons(plan.store, specs)
     entries = {f"{shelf}/{spec.key}" for spec in specs for shelf in spec.shelves}
     entries |= {f"queries/{log}" for spec in specs if (log := getattr(spec, "log", None))}
     note = {"format_version": FORMAT_VERSION, "name": name, "entries": sorted(entries)}

@@ -12,9 +12,15 @@ from miaudit.store.keys import make_key
 
 @cache
 def code_digest(*modules: str, without: tuple[str, ...] = ()) -> str:
-    """Digest `modules` and all that they import from their own packages, without running them.
+    """Return a digest of `code_sources`."""
+    return make_key(code_sources(*modules, without=without))
 
-    Modules in `without`, and packages named there, are neither read nor followed.
+
+@cache
+def code_sources(*modules: str, without: tuple[str, ...] = ()) -> dict[str, str]:
+    """Return the code of `modules` and of all that they import from their own packages.
+
+    Nothing is run. Modules in `without`, and packages named there, are neither read nor followed.
     """
     for module in modules:
         if _source_file(module) is None:
@@ -27,7 +33,7 @@ def code_digest(*modules: str, without: tuple[str, ...] = ()) -> str:
         if module not in sources and not f"{module}.".startswith(skipped):
             sources[module], imported = _read(module)
             waiting += imported
-    return make_key(sources)
+    return sources
 
 
 @cache
@@ -44,7 +50,7 @@ def _source_file(module: str) -> Path | None:
 
 
 def _read(module: str) -> tuple[str, list[str]]:
-    """The module's bare code, and the modules of its own project that it imports."""
+    """Return the module's code without comments, and its imports from its own project."""
     path = _source_file(module)
     assert path is not None
     return _parse(module, path, path.read_bytes())
