@@ -16,11 +16,11 @@ dependencies:
   - filelock>=3.16
   - jinja2>=3.1,<4
   - matplotlib-base>=3.9,<4
-  - mlxtend>=0.23,<1
   - numpy>=2,<3
   - openpyxl>=3.1,<4
   - pandas>=2.2,<4
   - pillow>=10
+  - pooch>=1.8,<2
   - pyarrow>=17
   - pydantic>=2.9,<3
   - pyyaml>=6,<7
@@ -29,6 +29,7 @@ dependencies:
   - scikit-learn>=1.6,<2
   - scipy>=1.13,<2
   - tabulate>=0.9,<1
+  - tqdm>=4.66,<5
   # conda-forge lacks Snakemake, and its skops is too old.
   - pip:
       - skops>=0.16,<1

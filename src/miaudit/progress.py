@@ -1,29 +1,38 @@
-"""Progress lines for long jobs, plain enough for a log file."""
+"""Progress of long jobs, reported as log lines."""
 
 import logging
-import time
-from datetime import timedelta
+import threading
+
+from tqdm import tqdm
 
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 15.0
 
 
-class Progress:
+class Progress(tqdm):
+    """A tqdm meter that logs a line at intervals, since jobs share a terminal or write to files."""
+
+    monitor_interval = 0  # no background thread
+    _lock = threading.RLock()  # in place of a semaphore, which a killed job would leak
+
     def __init__(self, task: str, total: int, every: float = SECONDS_BETWEEN_LINES) -> None:
-        self._task, self._total, self._done, self._every = task, total, 0, every
-        self._started = self._last_line = time.monotonic()
+        super().__init__(
+            desc=task,
+            total=total,
+            bar_format="{desc}: {percentage:.0f}%, about {remaining} left",
+            mininterval=every,
+            miniters=1,
+            leave=False,
+        )
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        """Log the meter while work is under way. tqdm passes `msg` only to erase a bar."""
+        if msg is None and 0 < self.n < self.total:
+            log.info(str(self))
 
     def skip(self, steps: int) -> None:
-        """Leave out work that an earlier run did."""
-        self._total -= steps
+        """Take steps that an earlier run completed off the total."""
+        self.total -= steps
 
-    def advance(self, steps: int = 1) -> None:
-        self._done += steps
-        now = time.monotonic()
-        if now - self._last_line < self._every or self._done >= self._total:
-            return
-        self._last_line = now
-        share = self._done / self._total
-        left = timedelta(seconds=round((now - self._started) * (1 - share) / share))
-        log.info("%s: %.0f%%, about %s left", self._task, 100 * share, left)
+    advance = tqdm.update

@@ -1,9 +1,9 @@
-"""Checked, atomic downloads."""
+"""Downloads of published files, verified by their checksums."""
 
 import logging
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
+
+import pooch
 
 from miaudit.data.catalog import Download
 from miaudit.errors import AuditError
@@ -12,12 +12,11 @@ from miaudit.store.files import atomic, checksum
 
 log = logging.getLogger(__name__)
 
-TIMEOUT_SECONDS = 30
-CHUNK_BYTES = 2**20
+RETRIES = 2
 
 
 def fetch(download: Download, folder: Path) -> Path:
-    """The published file in `folder`, downloaded if it is not there."""
+    """Return the path of the published file in `folder`, and download it if it is not there."""
     path = folder / download.name
     if path.exists():
         if not _is_published(path, download):
@@ -26,27 +25,22 @@ def fetch(download: Download, folder: Path) -> Path:
                 f"Move it away, or replace it with {download.url}"
             )
         return path
-    by_hand = f"Get {download.url} some other way, and put it at {path.absolute()}"
+    advice = f"Get {download.url} some other way, and put it at {path.absolute()}"
     log.info("Downloading %s", download.url)
-    try:
-        with atomic(path) as scratch:
-            _copy(download.url, scratch)
-            if not _is_published(scratch, download):
-                raise AuditError(f"The download of {download.name} is damaged. {by_hand}")
-    except (OSError, HTTPException) as error:
-        raise AuditError(f"Cannot download {download.name} ({error}). {by_hand}") from error
+    with atomic(path) as scratch:
+        # pooch gets no checksum, because some files are published only with that of a git blob.
+        source = pooch.Pooch(folder, "", {scratch.name: None}, retry_if_failed=RETRIES)
+        source.urls[scratch.name] = download.url
+        try:
+            source.fetch(scratch.name, progressbar=Progress("Downloading", total=1))
+        except OSError as error:
+            raise AuditError(f"Cannot download {download.name} ({error}). {advice}") from error
+        if not _is_published(scratch, download):
+            raise AuditError(f"The download of {download.name} is damaged. {advice}")
+        scratch.chmod(folder.stat().st_mode & 0o666)  # pooch lets only the owner read it
     return path
 
 
 def _is_published(path: Path, download: Download) -> bool:
-    algorithm, _, expected = download.checksum.partition(":")
-    return checksum(path, algorithm) == expected
-
-
-def _copy(url: str, path: Path) -> None:
-    with urlopen(url, timeout=TIMEOUT_SECONDS) as response, path.open("wb") as file:
-        progress = Progress("Downloading", response.length) if response.length else None
-        while chunk := response.read(CHUNK_BYTES):
-            file.write(chunk)
-            if progress:
-                progress.advance(len(chunk))
+    algorithm, _, expected = download.checksum.rpartition(":")
+    return checksum(path, algorithm or "sha256") == expected

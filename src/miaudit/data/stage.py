@@ -7,7 +7,6 @@ from pkgutil import resolve_name
 from miaudit.config.data import ImageFiles, TableFile
 from miaudit.data.catalog import CATALOG, reader_of
 from miaudit.data.dataset import Dataset, save_dataset
-from miaudit.data.download import fetch
 from miaudit.data.membership import draw_membership
 from miaudit.data.splits import make_split
 from miaudit.errors import AuditError
@@ -58,6 +57,8 @@ def read_local(spec: DataSpec) -> Dataset:
 
 
 def _read_published(name: str, data_dir: Path) -> Dataset:
+    from miaudit.data.download import fetch  # only this path needs pooch
+
     published = CATALOG[name]
     folder = data_dir / (published.folder or name)
     return resolve_name(published.reader)([fetch(each, folder) for each in published.downloads])
