@@ -95,12 +95,12 @@ def test_the_log_gives_back_what_was_asked(tmp_path, dataset):
 
 
 @given(st.integers(0, 99), st.sampled_from(["perturb", "blend"]), st.sampled_from([0.0, 0.5]))
-def test_made_up_queries_keep_to_each_features_own_values(seed, synthesis, boldness):
+def test_made_up_queries_keep_to_each_features_own_values(seed, synthesis, chance):
     rng, settings = np.random.default_rng(seed), Extraction(synthesis=synthesis)
 
     def made_up(dataset):
         domain = Domain.of(dataset)
-        queries = Synthesiser(dataset.flat(np.arange(30)), domain, settings)(50, rng, boldness)
+        queries = Synthesiser(dataset.flat(np.arange(30)), domain, settings)(50, rng, chance)
         queries = np.concatenate([queries, domain.sample(50, rng)])
         assert domain.holds(queries)
         return queries

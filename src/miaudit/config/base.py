@@ -1,4 +1,4 @@
-"""What all settings share: they are frozen, and a misspelt key is named."""
+"""The base of all settings: they are frozen, and an error names a misspelt key."""
 
 from typing import Annotated, Any, ClassVar
 
@@ -27,15 +27,15 @@ class Settings(BaseModel):
     @classmethod
     def _name_unknown_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            strangers = [key for key in given if key not in cls.model_fields]
-            if strangers:
+            unknown_keys = [key for key in given if key not in cls.model_fields]
+            if unknown_keys:
                 valid = [*cls.model_fields, *cls.shorthands]
-                raise ValueError("; ".join(unknown("key", str(key), valid) for key in strangers))
+                raise ValueError("; ".join(unknown("key", str(key), valid) for key in unknown_keys))
         return given
 
 
 def describe(error: ValidationError) -> str:
-    """A line for each fault, led by the key that has it."""
+    """Return a line for each validation error, beginning with the key at fault."""
     lines = []
     for fault in error.errors():
         place = ".".join(str(part) for part in fault["loc"])

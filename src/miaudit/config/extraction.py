@@ -21,7 +21,7 @@ class RoundTraining(Training):
 
 
 class Extraction(Settings):
-    """Rounds of making up queries, choosing among them, asking the target and training."""
+    """Rounds of synthesising queries, selecting among them, querying the target and training."""
 
     auxiliary: int = Field(150, ge=2)
     """Real records that the attacker starts from. Their labels count as queries."""
@@ -45,11 +45,11 @@ class Extraction(Settings):
     stop_at_fidelity: Share | None = None
     """Stop once the surrogate agrees with the target on this share of some further records."""
     check_records: PositiveInt = 200
-    """How many further records that takes. Their labels count as queries."""
+    """How many records `stop_at_fidelity` is checked on. Their labels count as queries."""
     training: RoundTraining = RoundTraining()
-    """Its network is the attacker's."""
+    """How the surrogate trains. Its network is that of the attacker's recipe."""
 
     @property
     def real_records(self) -> int:
-        """How many real records it asks about, before any made-up ones."""
+        """The number of real records that are queried before any synthetic one."""
         return self.auxiliary + (self.check_records if self.stop_at_fidelity else 0)

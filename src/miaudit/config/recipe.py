@@ -23,7 +23,7 @@ class Mlp(Settings):
     dropout: Dropout = 0.1
     """Dropout after each hidden layer."""
     initial: Literal["xavier", "pytorch"] = "xavier"
-    """The first weights: Xavier-normal with zero biases, or PyTorch's default."""
+    """The initial weights: Xavier-normal with zero biases, or PyTorch's default."""
 
 
 class SmallCnn(Settings):
@@ -65,8 +65,8 @@ class Custom(Settings):
 Network = Annotated[Mlp | SmallCnn | Vision | Transformer | Custom, Field(discriminator="kind")]
 
 
-def network_name(network: Network) -> str:
-    """What the tables call it."""
+def _network_name(network: Network) -> str:
+    """Return the network's name in tables."""
     match network:
         case Mlp():
             return "-".join(["mlp", *map(str, network.hidden)])
@@ -80,6 +80,7 @@ def network_name(network: Network) -> str:
 
 
 def accepted_data(network: Network) -> tuple[Modality, ...]:
+    """Return the modalities that the network can take."""
     if isinstance(network, Transformer):
         return ("text",)
     return ("table", "images") if isinstance(network, Mlp | Custom) else ("images",)
@@ -132,7 +133,7 @@ class Training(Settings):
     epochs: PositiveInt = 50
     """Passes over the training set."""
     batch_size: PositiveInt = 128
-    """Records a step."""
+    """Records in each step."""
     optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
     """The optimizer."""
     learning_rate: PositiveFloat = 0.1
@@ -144,20 +145,20 @@ class Training(Settings):
     l2: float = Field(0.0, ge=0)
     """λ of a penalty λ‖w‖² in the loss, over all parameters."""
     schedule: Literal["cosine", "constant", "steps"] = "cosine"
-    """The rate by epoch. `steps` divides it by 10 at half and at three quarters."""
+    """The learning rate's schedule. `steps` divides it by 10 at half and at three quarters."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the products in training. `auto` is bfloat16 where the hardware has it."""
+    """The precision of training. `auto` is bfloat16 where the hardware has it."""
 
 
 class Recipe(Training):
-    """Everything that decides a model, but for its data and seed."""
+    """Everything that decides a model, apart from its data and seed."""
 
     shorthands = ("extends",)
 
     network: Network = Mlp()
     """The architecture, chosen by `kind`."""
     estimator: Estimator | None = None
-    """In place of a network and its training."""
+    """An estimator to train, in place of a network and its training settings."""
     augmentation: Augmentation | None = None
     """For images only."""
     privacy: Privacy | None = None
@@ -168,7 +169,7 @@ class Recipe(Training):
     """A model less accurate on its own training set stops the run. By default it must beat
     always guessing the commonest class."""
     shard_size: PositiveInt = 8
-    """Models a job. It changes no model."""
+    """Models in each job. It changes no model."""
 
     @model_validator(mode="after")
     def _an_estimator_trains_itself(self) -> Self:
@@ -179,19 +180,22 @@ class Recipe(Training):
 
     @property
     def name(self) -> str:
-        """What the tables call its models."""
-        return (
-            self.estimator.name.rpartition(".")[2] if self.estimator else network_name(self.network)
-        )
+        """The name of the recipe's models in tables."""
+        if self.estimator:
+            return self.estimator.name.rpartition(".")[2]
+        return _network_name(self.network)
 
     def undefended(self) -> "Recipe":
-        """For students and surrogates, which also see no true label to choose an epoch by."""
+        """Return the recipe for students and surrogates.
+
+        It has no defense, and keeps the last epoch, since they see no true label to choose one by.
+        """
         if self.estimator:
             return STUDENT
         return self.model_copy(update={"privacy": None, "l2": 0.0, "keep": "last"})
 
     def defenses(self) -> str:
-        """What the tables call them."""
+        """Return the recipe's defenses, as tables name them."""
         parts = []
         if privacy := self.privacy:
             budget = f"epsilon={privacy.epsilon:g}" if privacy.epsilon else None
@@ -203,7 +207,7 @@ class Recipe(Training):
         return ", ".join(parts) or "undefended"
 
     def identity(self) -> dict[str, object]:
-        """The settings that decide the weights."""
+        """Return the settings that decide the weights, which go into a model's key."""
         if self.estimator:
             return self.model_dump(mode="json", include={"estimator"})
         return self.model_dump(mode="json", exclude={"estimator", *NOT_IN_KEYS})

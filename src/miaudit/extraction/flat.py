@@ -1,4 +1,4 @@
-"""Networks and feeds that take flat records."""
+"""Networks and feeds that take flat records: rows of raw features or pixels."""
 
 from functools import cached_property
 
@@ -10,11 +10,11 @@ from miaudit.arrays import Array, Floats, Ints
 from miaudit.extraction.domain import Domain
 from miaudit.training.feed import Feed
 
-NUMBERS_AT_ONCE = 2**20
+VALUES_PER_BATCH = 2**20
 
 
 class FlatModel:
-    """A network behind the preparation that its feed would apply."""
+    """A network that takes flat records, and preprocesses them as its feed would."""
 
     def __init__(self, network: nn.Module, feed: Feed) -> None:
         self.network, self.feed = network, feed
@@ -23,7 +23,7 @@ class FlatModel:
         return self.network.eval()(self.feed.prepare(records))
 
     def batches(self, records: Floats) -> tuple[Tensor, ...]:
-        size = max(1, min(1024, NUMBERS_AT_ONCE // records.shape[1]))
+        size = max(1, min(1024, VALUES_PER_BATCH // records.shape[1]))
         return torch.as_tensor(records, dtype=torch.float32, device=self.feed.device).split(size)
 
     @torch.no_grad()
@@ -35,7 +35,7 @@ class FlatModel:
 
 
 class PackedFeed(Feed):
-    """Unpacks queries a batch at a time, and prepares them as `like` does its records."""
+    """Unpacks queries a batch at a time, and preprocesses them as the feed `like` does."""
 
     def __init__(self, packed: Array, domain: Domain, like: Feed) -> None:
         super().__init__(packed, like.device)

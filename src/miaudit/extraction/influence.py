@@ -1,8 +1,8 @@
-"""How much of each candidate the recorded answers show.
+"""Each candidate's influence on the labels that the target gave to the logged queries.
 
-The answers are modelled as a *prior*, a model fitted to all labelled candidates, plus
-Σ λ_i k(x, x_i) g_i. The kernel k is linear, and g_i is the direction in which training on
-candidate i moves the logits. That has one unknown a candidate, far fewer than a surrogate has.
+The target's logits are modelled as a *prior*, a model fitted to all labelled candidates, plus Σ λ_i
+k(x, x_i) g_i. The kernel k is linear, and g_i is the direction in which training on candidate i
+moves the logits. That has one unknown for each candidate, far fewer than a surrogate.
 """
 
 import torch
@@ -19,10 +19,10 @@ from miaudit.extraction.log import QueryLog
 from miaudit.store.entries import Store
 from miaudit.training.feed import Feed
 
-MOST_NUMBERS = 2**28  # of queries held at once; a longer log gives its latest
-RIVAL_TEMPERATURE = 2.0
-PRIOR_WEIGHT = 0.3  # where its fitted weight starts
-SHARED_PENALTY = 0.1  # lighter, so that what no candidate explains goes here
+MAX_QUERY_VALUES = 2**28  # of a longer log, only the latest queries are used
+RIVAL_TEMPERATURE = 2.0  # softens the prior's probabilities of the other classes, in g_i
+PRIOR_WEIGHT = 0.3  # the initial weight of the prior's logits
+SHARED_PENALTY = 0.1  # on a linear term for what no candidate explains; lighter than that on λ
 
 
 def stored_influence(
@@ -34,47 +34,53 @@ def stored_influence(
     rows: Ints,
     settings: Influence,
 ) -> Floats:
-    facts, domain = store.facts("models", surrogate), Domain.of(dataset)
+    """Return λ for the candidates `rows`, from the query log of a stored surrogate."""
+    facts = store.facts("models", surrogate)
+    domain = Domain.of(dataset)
     log = QueryLog(store, facts["log"], domain, facts["queries"])
     if log.count < facts["queries"]:
         store.discard("models", surrogate)
         raise AuditError("Part of a query log is missing. Run again, and it will be asked anew.")
-    latest = slice(-(MOST_NUMBERS // domain.width), None)
-    answers = domain.unpack(log.packed[latest]), log.labels[latest]
+    latest = slice(-(MAX_QUERY_VALUES // domain.width), None)
+    logged = domain.unpack(log.packed[latest]), log.labels[latest]
     return influence(
-        FlatModel(prior, feed), (dataset.flat(rows), dataset.labels[rows]), answers, settings
+        FlatModel(prior, feed), (dataset.flat(rows), dataset.labels[rows]), logged, settings
     )
 
 
 def influence(
     prior: FlatModel,
     candidates: tuple[Floats, Ints],
-    answers: tuple[Floats, Ints],
+    logged: tuple[Floats, Ints],
     settings: Influence,
 ) -> Floats:
-    """λ for each candidate. Both pairs are flat records and their labels."""
-    arrays = (*candidates, prior.logits(candidates[0]), *answers, prior.logits(answers[0]))
-    records, labels, own_logits, queries, answered, expected = (
+    """Fit λ for each candidate. `candidates` and `logged` are flat records and their labels."""
+    arrays = (*candidates, prior.logits(candidates[0]), *logged, prior.logits(logged[0]))
+    records, labels, own_logits, queries, query_labels, prior_logits = (
         torch.from_numpy(array).to(prior.feed.device) for array in arrays
     )
-    hot = F.one_hot(labels, own_logits.shape[1])
-    pull = hot - (own_logits / RIVAL_TEMPERATURE).masked_fill(hot == 1, -torch.inf).softmax(1)
+    is_label = F.one_hot(labels, own_logits.shape[1])
+    rivals = (own_logits / RIVAL_TEMPERATURE).masked_fill(is_label == 1, -torch.inf)
+    direction = is_label - rivals.softmax(1)
     centre = records.mean(0)
     length = (records - centre).square().sum(1).mean().sqrt()
     records, queries = (records - centre) / length, (queries - centre).div_(length)
-    shapes = (len(records),), (records.shape[1], hot.shape[1]), (1,), (hot.shape[1],)
-    unknowns = [records.new_zeros(shape, requires_grad=True) for shape in shapes]
-    weights, shared, trust, bias = unknowns
+    classes = own_logits.shape[1]
+    weights = records.new_zeros(len(records), requires_grad=True)
+    shared = records.new_zeros((records.shape[1], classes), requires_grad=True)
+    prior_change = records.new_zeros(1, requires_grad=True)
+    bias = records.new_zeros(classes, requires_grad=True)
+    parameters = [weights, shared, prior_change, bias]
     optimizer = torch.optim.LBFGS(
-        unknowns, max_iter=settings.steps, history_size=20, line_search_fn="strong_wolfe"
+        parameters, max_iter=settings.steps, history_size=20, line_search_fn="strong_wolfe"
     )
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        linear = records.T @ (weights[:, None] * pull) + shared / length
-        logits = (PRIOR_WEIGHT + trust) * expected + bias + queries @ linear
+        linear = records.T @ (weights[:, None] * direction) + shared / length
+        logits = (PRIOR_WEIGHT + prior_change) * prior_logits + bias + queries @ linear
         size = weights.square().sum() + SHARED_PENALTY * shared.square().sum()
-        loss = F.cross_entropy(logits, answered, reduction="sum") + settings.penalty * size
+        loss = F.cross_entropy(logits, query_labels, reduction="sum") + settings.penalty * size
         loss.backward()
         return loss
 

@@ -1,4 +1,4 @@
-"""The query log: every query and its answer, in order, as Parquet parts in the store."""
+"""The query log: every query and its label, in order, as Parquet parts in the store."""
 
 import hashlib
 
@@ -13,11 +13,12 @@ from miaudit.store.query_logs import read_parts, write_part
 
 
 def fingerprints(packed: Array) -> list[bytes]:
+    """Return a short hash of each packed query."""
     return [hashlib.sha256(row).digest()[:12] for row in np.ascontiguousarray(packed)]
 
 
 class QueryLog:
-    """Opens with what earlier runs recorded, up to `capacity` queries."""
+    """Holds up to `capacity` queries in memory, beginning with those that earlier runs stored."""
 
     def __init__(self, store: Store, key: str, domain: Domain, capacity: int) -> None:
         self._store, self._key, self.domain = store, key, domain
@@ -41,6 +42,7 @@ class QueryLog:
         return self._labels[: self.count]
 
     def append(self, queries: Floats, labels: Ints) -> None:
+        """Store the queries and their labels as the log's next part."""
         packed = self.domain.pack(queries)
         column = pa.FixedSizeListArray.from_arrays(packed.ravel(), packed.shape[1])
         about = {

@@ -14,7 +14,7 @@ QUERIES_AT_ONCE = 4_096  # the most that an interruption can lose
 
 
 class LabelOracle:
-    """Counts every query, and lets none through that is past the budget or outside `domain`.
+    """Returns the target's labels, and refuses queries past the budget or outside `domain`.
 
     Without a domain the target takes any numbers. With a log, earlier runs' queries count too.
     """
@@ -37,11 +37,11 @@ class LabelOracle:
             )
         if self._domain and not self._domain.holds(records):
             raise AuditError("A query has values that the target does not accept.")
-        answers: list[Ints] = [np.empty(0, np.int64)]
+        labels: list[Ints] = [np.empty(0, np.int64)]
         for start in range(0, len(records), QUERIES_AT_ONCE):
             part = records[start : start + QUERIES_AT_ONCE]
             self.queries += len(part)
-            answers.append(self._target(part))
+            labels.append(self._target(part))
             if self._log:
-                self._log.append(part, answers[-1])
-        return np.concatenate(answers)
+                self._log.append(part, labels[-1])
+        return np.concatenate(labels)

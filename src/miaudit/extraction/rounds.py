@@ -1,7 +1,7 @@
-"""Extraction, round by round.
+"""Model extraction in rounds of synthesising queries, selecting, querying and training.
 
-The rounds do not depend on the budgets. A budget that falls inside a round takes the round's
-first queries, so every budget's queries are the beginning of one and the same log.
+The rounds do not depend on the budgets. A budget that falls inside a round takes the round's first
+queries, so every budget's queries are a prefix of the same log.
 """
 
 import copy
@@ -27,13 +27,15 @@ from miaudit.training.loop import train
 from miaudit.training.predict import accuracy, batches
 from miaudit.training.trainer import Replica, Trainer, TrainingConfig
 
-POOL_NUMBERS = 2**24  # a larger round chooses from several pools, one after another
-FEWEST_BATCHES = 8  # an epoch over few queries still takes this many steps
-BOLDNESS = (0.0, 0.0, 0.1, 0.25, 0.5)
+MAX_POOL_VALUES = 2**24  # a larger round chooses from several pools, one after another
+MIN_BATCHES = 8  # an epoch over few queries still takes this many steps
+MIN_PERTURBATIONS = (0.0, 0.0, 0.1, 0.25, 0.5)  # tried in turn, until enough queries are new
 
 
 @dataclass(frozen=True)
 class Extracted:
+    """The surrogate at one query budget."""
+
     budget: int
     queries: int
     """Fewer than the budget if the extraction stopped early."""
@@ -41,7 +43,7 @@ class Extracted:
 
 
 class Extractor:
-    """`real` holds the auxiliary records, then those that fidelity is checked on."""
+    """Runs the rounds. `real` holds the auxiliary records, then those for checking fidelity."""
 
     def __init__(
         self,
@@ -56,14 +58,15 @@ class Extractor:
         self._recipe, self._settings, self._seed = recipe, settings, seed
         self.synthesiser = Synthesiser(real[: settings.auxiliary], log.domain, settings)
         self._asked: set[bytes] = set()
-        self._remembered = 0  # how much of the log is in that set
+        self._hashed = 0  # how many of the log's queries are in `_asked`
 
     def extract(self, surrogate: FlatModel, budgets: list[int]) -> Iterator[Extracted]:
         """Train `surrogate` up to each budget. Queries that the log holds are not asked again."""
-        log, settings, waiting = self._log, self._settings, sorted(budgets)
+        log, settings = self._log, self._settings
+        waiting = sorted(budgets)
         progress = Progress("Extracting", waiting[-1])
         self._oracle(self._real[log.count :])
-        done, end = 0, len(self._real)
+        done, end = 0, len(self._real)  # the round's first query in the log, and its end
         while waiting:
             if log.count < min(end, waiting[-1]):
                 self._ask(surrogate, done, end, min(end, waiting[-1]))
@@ -82,35 +85,35 @@ class Extractor:
             done, end = end, end + max(settings.auxiliary, round(settings.growth * end))
 
     def _ask(self, surrogate: FlatModel, done: int, end: int, stop: int) -> None:
-        """Choose the queries from `done` to `end`, and ask the unasked ones up to `stop`."""
+        """Select the log's queries from `done` to `end`, and send the new ones up to `stop`."""
         log, settings = self._log, self._settings
-        self._asked.update(fingerprints(log.packed[self._remembered : done]))
-        self._remembered = done
+        self._asked.update(fingerprints(log.packed[self._hashed : done]))
+        self._hashed = done
         asked_earlier = set(fingerprints(log.packed[done:]))
         anchors = self._hardest(surrogate, done)
         rng = generator("queries", self._seed, done)
-        at_once = max(1, POOL_NUMBERS // (log.domain.width * pool_size(1, settings)))
+        at_once = max(1, MAX_POOL_VALUES // (log.domain.width * pool_size(1, settings)))
         for start in range(done, end, at_once):
             count = min(at_once, end - start)
             pool = self._fresh_pool(count, rng)
             chosen = select(pool, count, surrogate, anchors, settings, int(rng.integers(2**31)))
-            marks = fingerprints(log.domain.pack(chosen))
-            self._asked.update(marks)
-            new = np.array([mark not in asked_earlier for mark in marks], bool)
+            hashes = fingerprints(log.domain.pack(chosen))
+            self._asked.update(hashes)
+            new = np.array([each not in asked_earlier for each in hashes], bool)
             self._oracle(chosen[new][: stop - log.count])
             if log.count == stop:
                 return
 
     def _fresh_pool(self, count: int, rng: np.random.Generator) -> Floats:
-        """Distinct queries, none of them asked. Fewer than `count` only if the domain runs out."""
+        """Return distinct new queries to select from: under `count` only if the domain runs out."""
         domain, size = self._log.domain, pool_size(count, self._settings)
         parts: list[Floats] = []
         seen: set[bytes] = set()
-        for boldness in BOLDNESS:
-            made = self.synthesiser(size, rng, boldness)
-            rows = {mark: row for row, mark in enumerate(fingerprints(domain.pack(made)))}
+        for min_perturbation in MIN_PERTURBATIONS:
+            made = self.synthesiser(size, rng, min_perturbation)
+            rows = {each: row for row, each in enumerate(fingerprints(domain.pack(made)))}
             fresh = [
-                row for mark, row in rows.items() if mark not in self._asked and mark not in seen
+                row for each, row in rows.items() if each not in self._asked and each not in seen
             ]
             parts.append(made if len(fresh) == size else made[fresh])
             seen.update(rows)
@@ -119,6 +122,7 @@ class Extractor:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _training_rows(self, end: int) -> Ints:
+        """Return the log's rows up to `end`, without the records for checking fidelity."""
         return np.r_[: self._settings.auxiliary, len(self._real) : end]
 
     def _feed(self, surrogate: FlatModel) -> PackedFeed:
@@ -126,10 +130,12 @@ class Extractor:
 
     @torch.no_grad()
     def _hardest(self, surrogate: FlatModel, end: int) -> Floats:
-        """The asked queries with the highest loss, as many as there are classes."""
+        """Return the logged queries with the highest loss, as many as there are classes."""
         if self._settings.selection != "active":
             return self._real[:0]
-        rows, feed, margins = self._training_rows(end), self._feed(surrogate), []
+        rows = self._training_rows(end)
+        feed = self._feed(surrogate)
+        margins = []
         for batch in batches(feed, make_picks(rows)):
             logits = surrogate.network.eval()(feed(batch)).cpu().numpy()
             margins.append(margin(logits, self._log.labels[batch[:, 0].cpu().numpy()]))
@@ -137,8 +143,9 @@ class Extractor:
         return self._log.domain.unpack(self._log.packed[hardest])
 
     def _train(self, surrogate: FlatModel, end: int) -> None:
-        rows, training = self._training_rows(end), self._settings.training
-        size = min(training.batch_size, max(2, len(rows) // FEWEST_BATCHES))
+        rows = self._training_rows(end)
+        training = self._settings.training
+        size = min(training.batch_size, max(2, len(rows) // MIN_BATCHES))
         labels = torch.from_numpy(self._log.labels).to(surrogate.feed.device)
         config = TrainingConfig(
             self._feed(surrogate),

@@ -1,4 +1,4 @@
-"""Choosing which made-up queries are worth asking. Each function returns rows of `pool`."""
+"""Selecting which synthetic queries to send to the target."""
 
 import warnings
 from itertools import cycle, islice
@@ -13,11 +13,11 @@ from miaudit.arrays import Floats, Ints
 from miaudit.config.extraction import Extraction
 from miaudit.extraction.flat import FlatModel
 
-CLUSTERED_RECORDS = 1_000
+CLUSTERED_RECORDS = 1_000  # k-means is fitted on a sample of at most this many
 
 
 def pool_size(count: int, settings: Extraction) -> int:
-    """How many queries to make up, so that `count` are left."""
+    """Return how many queries to synthesise, so that `count` are left after selection."""
     kept = {
         "active": settings.entropy_share * settings.gradient_share * settings.loss_share,
         "margin": settings.margin_share,
@@ -29,7 +29,7 @@ def pool_size(count: int, settings: Extraction) -> int:
 def select(
     pool: Floats, count: int, surrogate: FlatModel, anchors: Floats, settings: Extraction, seed: int
 ) -> Floats:
-    """`anchors` are the asked queries on which the surrogate's loss is highest."""
+    """Return `count` queries of `pool`. `anchors` are the logged ones with the highest loss."""
     if settings.selection == "random" or len(pool) <= count:
         return pool[:count]
     logits = surrogate.logits(pool)
@@ -42,31 +42,33 @@ def select(
 
 
 def by_margin(logits: Floats, count: int) -> Ints:
+    """Return the rows with the smallest gap between the top two logits."""
     second, first = np.partition(logits, -2, axis=1)[:, -2:].T
     return np.argsort(first - second, kind="stable")[:count]
 
 
 def by_entropy(logits: Floats, count: int) -> Ints:
+    """Return the rows whose predictions have the highest entropy."""
     return np.argsort(-_entropy(torch.from_numpy(logits)).numpy(), kind="stable")[:count]
 
 
 def by_gradient(pool: Floats, count: int, surrogate: FlatModel, clusters: int, seed: int) -> Ints:
-    """Cluster the entropy's gradients, and take from every cluster."""
-    slopes = []
+    """Cluster the entropy's input gradients, and return rows from every cluster."""
+    parts = []
     for batch in surrogate.batches(pool):
         inputs = batch.detach().requires_grad_()
-        slopes.append(torch.autograd.grad(_entropy(surrogate(inputs)).sum(), inputs)[0])
-    gradients = torch.cat(slopes).cpu().numpy()
+        parts.append(torch.autograd.grad(_entropy(surrogate(inputs)).sum(), inputs)[0])
+    gradients = torch.cat(parts).cpu().numpy()
     sample = gradients[:: 1 + len(gradients) // CLUSTERED_RECORDS]
-    means = KMeans(
+    kmeans = KMeans(
         min(clusters, len(sample)), init="random", n_init=1, max_iter=5, random_state=seed
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return nearest_in_turn(gradients, means.fit(sample).cluster_centers_, count)
+        return nearest_in_turn(gradients, kmeans.fit(sample).cluster_centers_, count)
 
 
 def nearest_in_turn(points: Floats, centres: Floats, count: int) -> Ints:
-    """Each centre in turn takes the nearest point that is still free, as MARICH's code does."""
+    """Let each centre in turn take the nearest free point, as MARICH's code does."""
     distances = np.einsum("ij,ij->i", points, points) - 2 * centres @ points.T
     queues = [iter(order) for order in np.argsort(distances, axis=1).tolist()]
     taken: dict[int, None] = {}

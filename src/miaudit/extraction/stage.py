@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 
 
 def extract(store: Store, specs: list[SurrogateSpec], device: str) -> None:
-    """`specs` share a query log."""
+    """Make the missing surrogates of `specs`, which share a query log."""
     if lacking := [spec for spec in specs if not store.has("models", spec.key)]:
         from miaudit.extraction.surrogates import make_surrogates
         from miaudit.training.hardware import choose_device

@@ -20,19 +20,23 @@ from miaudit.training.saved import load_model, save_model
 
 
 def make_surrogates(store: Store, specs: list[SurrogateSpec], device: torch.device) -> None:
-    """`specs` differ only in their budget."""
-    started, first, by_budget = time.perf_counter(), specs[0], {spec.budget: spec for spec in specs}
+    """Extract and store a surrogate for each of `specs`, which differ only in their budget."""
+    started = time.perf_counter()
+    first = specs[0]
+    by_budget = {spec.budget: spec for spec in specs}
     assert first.teacher is not None
     split = load_split(store, first.split)
-    dataset, settings = split.dataset(store), first.extraction
-    attackers = np.concatenate([split.pools["reference"], split.pools["shadow"]])
-    rows = split.pools.get("auxiliary", attackers)[: settings.real_records]
+    dataset = split.dataset(store)
+    settings = first.extraction
+    attacker_rows = np.concatenate([split.pools["reference"], split.pools["shadow"]])
+    rows = split.pools.get("auxiliary", attacker_rows)[: settings.real_records]
     if len(rows) < settings.real_records:
         raise AuditError(
             f"The extraction needs {settings.real_records:,} real records, and the attacker has "
             f"{len(rows):,}. Lower `auxiliary`, or raise the split's `attacker_size`."
         )
-    domain, feed = Domain.of(dataset), build_feed(dataset, first.recipe, None, device)
+    domain = Domain.of(dataset)
+    feed = build_feed(dataset, first.recipe, None, device)
     log = QueryLog(store, first.log, domain, max(by_budget))
     target = FlatModel(load_model(store, first.teacher, device).network, feed)
     oracle = LabelOracle(target.labels, domain, max(by_budget), log)
@@ -40,7 +44,7 @@ def make_surrogates(store: Store, specs: list[SurrogateSpec], device: torch.devi
     network = build_network(
         first.recipe, dataset.record_shape, len(dataset.class_names), first.seed
     )
-    # A surrogate of the attacker's own model has that model's members. A target's are not there.
+    # A shadow model's surrogate inherits its members. A target's members are not stored with it.
     members = load_array(store, first.teacher, "rows")
     for result in extractor.extract(FlatModel(network, feed), list(by_budget)):
         facts = {

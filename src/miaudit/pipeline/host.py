@@ -10,7 +10,7 @@ LOCK = Path("results/.lock")
 
 
 def lock_folder() -> FileLock:
-    """Held while it is referred to. The system lets go of it however the process ends."""
+    """Lock the working folder until the lock is garbage-collected or the process ends."""
     lock = FileLock(LOCK)
     try:
         lock.acquire(blocking=False)
@@ -22,7 +22,7 @@ def lock_folder() -> FileLock:
 
 
 def cores() -> int:
-    """Within a container's quota and the process's affinity."""
+    """Return the number of cores, within a container's quota and the process's affinity."""
     from joblib import cpu_count
 
     return cpu_count()

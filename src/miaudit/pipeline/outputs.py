@@ -27,6 +27,8 @@ KINDS = {
 
 @dataclass(frozen=True, eq=False)
 class Output:
+    """The files of the metrics, a table, a figure or the report, and the jobs they wait for."""
+
     kind: str
     name: str
     key: str
@@ -44,7 +46,7 @@ class Output:
         return [Path("results/keyed", self.kind, self.key, path.name) for path in self.fixed]
 
     def is_current(self) -> bool:
-        """Whether the fixed names hold this output.
+        """Return whether the files under the fixed names hold this output.
 
         The bytes decide, because `--touch` rewrites both the files' times and Snakemake's records.
         """
@@ -65,7 +67,7 @@ class Output:
 
 @cache
 def output_of(plan: Plan, kind: str, name: str) -> Output:
-    """The metrics and the report are named after their kinds."""
+    """Return one of the plan's outputs. The metrics and the report have their kind as `name`."""
     figures = {}
     if kind == "table":
         spec = plan.table_spec(name)
@@ -76,7 +78,7 @@ def output_of(plan: Plan, kind: str, name: str) -> Output:
         figures = {each: output_of(plan, "figure", each).keyed[0] for each in spec.figures}
     after = plan.jobs_behind(spec)
     code = report_code(f"miaudit.report.{KINDS[kind][0]}")
-    # The jobs' names hold the accuracy floors, which have to be checked before a table is shown.
+    # The jobs' names hold each `min_accuracy`, which has to be checked before a table is shown.
     jobs = [job.name for job in after]
     # Two stores can hold different numbers under one key, since a GPU does not repeat its bits.
     key = make_key(spec, jobs, plan.store.root, figures, code, _assets())
@@ -90,6 +92,6 @@ def all_outputs(plan: Plan) -> list[Output]:
 
 @cache
 def _assets() -> str:
-    """A key of the templates, the papers' figures and the version that the page prints."""
+    """Return a key of the templates, the papers' figures and the version that the page prints."""
     assets = sorted(files("miaudit.report").joinpath("assets").iterdir(), key=lambda f: f.name)
     return make_key([file.read_text("utf-8") for file in assets], version("miaudit"))

@@ -15,7 +15,7 @@ from miaudit.pipeline.schema import VARIANT, Config, matching
 
 Raw = dict[str, Any]
 
-BUILT_IN_VIEWS = Path(__file__).with_name("displays.yaml")
+BUILT_IN_DISPLAYS = Path(__file__).with_name("displays.yaml")
 RECIPE_KEYS = ("recipe", "attacker_recipe")
 
 
@@ -29,7 +29,7 @@ class Override(Settings):
 
 
 class _Outline(Settings):
-    """The parts that must be sound before the shorthands can be expanded."""
+    """The parts of a config that must be valid before the shorthands can be expanded."""
 
     include: tuple[Path, ...] = ()
     overrides: tuple[Override, ...] = ()
@@ -42,9 +42,9 @@ class _Recipes(Settings):
 
 
 def load_config(defaults: Path, overlay: Raw) -> Config:
-    """`overlay` goes over the files that it includes, and those over the file `defaults`."""
+    """Merge `overlay` over the files that it includes, and those over the file `defaults`."""
     try:
-        layers = [read_config(BUILT_IN_VIEWS), read_config(defaults)]
+        layers = [read_config(BUILT_IN_DISPLAYS), read_config(defaults)]
         layers += _with_included(overlay, defaults.parent / "configs")
         raw = reduce(merge, map(_with_recipes_in_place, layers))
         raw["overrides"] = [each for layer in layers for each in _outline(layer).overrides]
@@ -59,7 +59,7 @@ def load_config(defaults: Path, overlay: Raw) -> Config:
 
 
 def merge(base: Any, change: Any) -> Any:
-    """Mappings merge, and all else is replaced. So is one that names a new parent or kind."""
+    """Merge mappings recursively. Other values replace, as does a new `extends` or `kind`."""
     if not (isinstance(base, dict) and isinstance(change, dict)):
         return change
     if "extends" in change or change.get("kind", base.get("kind")) != base.get("kind"):
@@ -96,12 +96,13 @@ def _with_recipes_in_place(layer: Raw) -> Raw:
 
 
 def _recipe_as_parent(study: Raw) -> Raw:
-    """`recipe: x` is short for `recipe: {extends: x}`, which a later layer can merge into."""
+    """Expand `recipe: x` to `recipe: {extends: x}`, which a later layer can merge into."""
     named = (key for key in RECIPE_KEYS if isinstance(study.get(key), str))
     return study | {key: {"extends": study[key]} for key in named}
 
 
 def _inherit(what: str, family: dict[str, Raw], name: str, within: tuple[str, ...] = ()) -> Raw:
+    """Return the recipe or study `name`, merged over those that it `extends`."""
     if name not in family:
         raise AuditError(f"The config is not valid: {unknown(what, name, family)}")
     if name in within:
@@ -130,7 +131,7 @@ def _expand_studies(outline: _Outline, recipes: dict[str, Raw]) -> dict[str, Raw
 
 
 def _variants(name: str, study: Raw) -> dict[str, Raw]:
-    """A study for each combination of the values under `vary`.
+    """Return a study for each combination of the values under `vary`.
 
     Each key is a dotted path, or several with commas between, which then change together.
     """

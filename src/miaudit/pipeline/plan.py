@@ -23,16 +23,23 @@ AnyDisplay = TypeVar("AnyDisplay", bound=Display)
 
 
 class Plan(JobPlan):
+    """The jobs of a config's selected studies, and the specs of its tables and figures."""
+
     def __init__(self, config: Config) -> None:
         self.config, self.data_dir, self.graph = config, config.data_dir, Graph()
         self._results: dict[str, list[Result]] = defaultdict(list)
         self._verdicts: dict[str, dict[int, str]] = defaultdict(dict)
         self._plan_studies()
-        self.tables, self.figures = self._filled(config.tables), self._filled(config.figures)
-        super().__init__(self.graph, Store(config.store_dir), config.device, self._audiences())
+        self.tables, self.figures = (
+            self._with_results(config.tables),
+            self._with_results(config.figures),
+        )
+        super().__init__(
+            self.graph, Store(config.store_dir), config.device, self._displays_by_key()
+        )
 
     def report_spec(self, with_displays: bool = True) -> ReportSpec:
-        """Every result, and every display that has some."""
+        """Return the spec of every result, and of every display that has some."""
         results = tuple(result for study in self._results.values() for result in study)
         if not with_displays:
             return ReportSpec(results=results)
@@ -52,6 +59,7 @@ class Plan(JobPlan):
         )
 
     def jobs_behind(self, spec: ReportSpec) -> list[Job]:
+        """Return the jobs that make the evaluations and verdicts in `spec`."""
         keys = [result.evaluation for result in spec.results]
         keys += (key for by_seed in spec.verdicts.values() for key in by_seed.values())
         return list(dict.fromkeys(self.job_of[key] for key in keys))
@@ -76,8 +84,8 @@ class Plan(JobPlan):
         keys = [result.evaluation for results in self._results.values() for result in results]
         return keys + [key for by_seed in self._verdicts.values() for key in by_seed.values()]
 
-    def _filled(self, displays: Mapping[str, AnyDisplay]) -> dict[str, AnyDisplay]:
-        """The displays that have results, with their studies named in place of patterns."""
+    def _with_results(self, displays: Mapping[str, AnyDisplay]) -> dict[str, AnyDisplay]:
+        """Return the displays that have results, with their studies named in place of patterns."""
         filled = {}
         for name, display in displays.items():
             if studies := dict.fromkeys(
@@ -94,12 +102,13 @@ class Plan(JobPlan):
             if not display.attacks or result.columns["attack"] in display.attacks
         )
 
-    def _audiences(self) -> dict[str, frozenset[str]]:
-        audiences: dict[str, frozenset[str]] = defaultdict(frozenset)
+    def _displays_by_key(self) -> dict[str, frozenset[str]]:
+        """Return, for each key, the names of the tables and figures that depend on it."""
+        displays: dict[str, frozenset[str]] = defaultdict(frozenset)
         for name, display in [*self.tables.items(), *self.figures.items()]:
             for key in self.graph.ancestry(result.evaluation for result in self._shown_in(display)):
-                audiences[key] |= {name}
-        return audiences
+                displays[key] |= {name}
+        return displays
 
     def _require(self, what: str, name: str, defined: Mapping[str, Display]) -> None:
         if (display := defined.get(name)) is None:

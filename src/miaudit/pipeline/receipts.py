@@ -13,23 +13,24 @@ from miaudit.store.entries import Store
 
 
 def receipt(job: Job) -> Path:
+    """Return the path of the job's receipt."""
     return Path("results/receipts", job.rule, f"{job.name}.json")
 
 
 def read_by(job: Job) -> list[Job]:
-    """The jobs whose entries this one reads. A split holds only row numbers, so its data counts."""
+    """Return the jobs whose entries `job` reads. A split is row numbers, so its data counts too."""
     data = [load for split in job.after if split.stage == "split" for load in split.after]
     return list(dict.fromkeys([*job.after, *data]))
 
 
 def void_jobs(plan: Plan) -> list[Job]:
-    """The jobs that have a receipt for entries that are missing or damaged."""
+    """Return the jobs that have a receipt although their entries are missing or damaged."""
     jobs = plan.jobs.values()
     return [job for job in jobs if receipt(job).exists() and not _is_stored(job, plan.store)]
 
 
 def unfinished(jobs: list[Job], store: Store) -> set[Job]:
-    """The jobs that have to run before the store holds all that `jobs` make."""
+    """Return the jobs that have to run before the store holds all that `jobs` make."""
     found: set[Job] = set()
     while lacking := {job for job in jobs if not _is_stored(job, store)} - found:
         found |= lacking
@@ -39,5 +40,5 @@ def unfinished(jobs: list[Job], store: Store) -> set[Job]:
 
 @cache
 def _is_stored(job: Job, store: Store) -> bool:
-    """Many tables share a job, so its entries are checked once, when the run starts."""
+    """Check a job's entries only once in a run, since many tables share a job."""
     return job.is_stored(store)

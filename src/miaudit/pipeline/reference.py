@@ -28,9 +28,12 @@ SCALARS = {
 
 
 def reference() -> str:
+    """Return the page as Markdown."""
     sections = [INTRODUCTION]
     attacks: dict[type[Settings], str] = {attack_class(name): f"`{name}`" for name in ATTACKS}
-    models = dict.fromkeys(each for root in (Config, Override, *attacks) for each in _reach(root))
+    models = dict.fromkeys(
+        each for root in (Config, Override, *attacks) for each in _settings_within(root)
+    )
     for model in models:
         title = f"Attack {attacks[model]}" if model in attacks else model.__name__
         sections.append(f"## {title}\n\n{' '.join((inspect.getdoc(model) or '').split())}\n")
@@ -42,14 +45,15 @@ def reference() -> str:
     return "\n".join(sections)
 
 
-def _reach(annotation: Any) -> Iterator[type[Settings]]:
+def _settings_within(annotation: Any) -> Iterator[type[Settings]]:
+    """Yield the settings classes that a type is or contains, at any depth."""
     if inspect.isclass(annotation) and issubclass(annotation, Settings):
         yield annotation
         inner = tuple(field.annotation for field in annotation.model_fields.values())
     else:
         inner = get_args(annotation)
     for each in inner:
-        yield from _reach(each)
+        yield from _settings_within(each)
 
 
 def _row(model: type[Settings], key: str) -> str:
@@ -64,21 +68,21 @@ def _row(model: type[Settings], key: str) -> str:
     # A subclass that only changes a default inherits the description.
     fields = (getattr(each, "model_fields", {}).get(key) for each in model.__mro__)
     meaning = next((each.description for each in fields if each and each.description), "")
-    return f"| `{key}` | {_kind(field.annotation)} | {shown} | {' '.join(meaning.split())} |"
+    return f"| `{key}` | {_type_name(field.annotation)} | {shown} | {' '.join(meaning.split())} |"
 
 
-def _kind(annotation: Any) -> str:
+def _type_name(annotation: Any) -> str:
     origin, inner = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _kind(inner[0])
+        return _type_name(inner[0])
     if origin is Literal:
         return ", ".join(f"`{value}`" for value in inner)
     if origin in (Union, UnionType):
-        return " or ".join(_kind(each) for each in inner if each is not NoneType)
+        return " or ".join(_type_name(each) for each in inner if each is not NoneType)
     if origin is tuple:
-        return f"list of {_kind(inner[0])}"
+        return f"list of {_type_name(inner[0])}"
     if origin is dict:
-        return "mapping" if inner[1] is Any else f"name: {_kind(inner[1])}"
+        return "mapping" if inner[1] is Any else f"name: {_type_name(inner[1])}"
     name = annotation.__name__
     return SCALARS.get(name) or f"[{name}](#{name.lower()})"
 

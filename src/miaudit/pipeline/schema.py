@@ -26,7 +26,7 @@ AUGMENTED_VIEWS = 8
 
 
 def matching(names: Iterable[str], patterns: Iterable[str]) -> list[str]:
-    """In the order of the patterns. A study's name also matches its variants."""
+    """Return the names that match, in the patterns' order. A study's name matches its variants."""
     names = list(names)
     found = (
         name
@@ -45,7 +45,7 @@ class Study(Settings):
     dataset: Name
     """A named data set, or a key of `datasets`."""
     recipe: Recipe
-    """The target's: a key of `recipes`, or a recipe in place."""
+    """The target's recipe: a key of `recipes`, or a recipe in place."""
     attacks: tuple[str, ...] = Field(
         ("loss", "watson", "lira_offline", "rmia", "rapid"), min_length=1
     )
@@ -57,11 +57,11 @@ class Study(Settings):
     references: PositiveInt = 4
     """References for each offline attack."""
     reference_sampling: Literal["fresh", "fixed"] = "fresh"
-    """Whether each trains on a fresh half of the reference pool, or all on the same half."""
+    """Whether each reference trains on a fresh half of its pool, or all on the same half."""
     online_references: PositiveInt = 8
     """References for each online attack: an even number, at least 4."""
     views: int | None = Field(None, ge=1, le=MAX_VIEWS)
-    """Queries a record. By default 8 with augmentation, and 1 without."""
+    """Queries for each record. By default 8 with augmentation, and 1 without."""
     attacker_recipe: Recipe | None = None
     """The recipe of the attacker's models, if not the target's."""
     attacker_dataset: Name | None = None
@@ -73,7 +73,7 @@ class Study(Settings):
 
     @property
     def own_recipe(self) -> Recipe:
-        """The attacker's."""
+        """The recipe of the attacker's models."""
         return self.attacker_recipe or self.recipe
 
     def attack(self, name: str) -> BaseAttack:
@@ -119,7 +119,7 @@ class Config(Settings):
     run: tuple[str, ...] = Field(min_length=1)
     """The studies to run: names, or patterns such as `cifar10_*`."""
     seeds: tuple[NonNegativeInt, ...] = Field((0,), min_length=1, max_length=1_000)
-    """Each study runs once for each: a new split, and new models."""
+    """Each study runs once for each seed, with a new split and new models."""
     fprs: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
     """False positive rates to report, besides 0.01 and 0.001."""
     data_dir: Path = Path("data")
@@ -162,15 +162,15 @@ class Config(Settings):
         for name in self.datasets.keys() & CATALOG.keys():
             raise ValueError(f"datasets.{name}: a named data set has this name; choose another")
         self._check_patterns("run", self.run)
-        for section, views in (("tables", self.tables), ("figures", self.figures)):
-            for name, view in views.items():
-                self._check_patterns(f"{section}.{name}.studies", view.studies)
-                for metric in set(view.metrics) - set(known := metric_names(self.all_fprs)):
+        for section, displays in (("tables", self.tables), ("figures", self.figures)):
+            for name, display in displays.items():
+                self._check_patterns(f"{section}.{name}.studies", display.studies)
+                for metric in set(display.metrics) - set(known := metric_names(self.all_fprs)):
                     raise ValueError(f"{section}.{name}: {unknown('metric', metric, known)}")
-                for attack in set(view.attacks) - ATTACKS.keys():
+                for attack in set(display.attacks) - ATTACKS.keys():
                     raise ValueError(f"{section}.{name}: {unknown('attack', attack, ATTACKS)}")
         for name, study in self.studies.items():
-            if fault := self._misfit(study):
+            if fault := self._mismatch(study):
                 raise ValueError(f"studies.{name}: {fault}")
         return self
 
@@ -179,8 +179,8 @@ class Config(Settings):
             if not matching(self.studies, [pattern]):
                 raise ValueError(f"{place}: {unknown('study', pattern, self.studies)}")
 
-    def _misfit(self, study: Study) -> str | None:
-        """Why the study's parts do not suit its data, if they do not."""
+    def _mismatch(self, study: Study) -> str | None:
+        """Return why the study's recipes or attacks do not suit its data, or None if they do."""
         known = [*CATALOG, *self.datasets]
         names = [name for name in (study.dataset, study.attacker_dataset) if name]
         for name in set(names) - set(known):

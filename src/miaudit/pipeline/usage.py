@@ -23,11 +23,12 @@ ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 def run_name(configfiles: Iterable[Path], options: Mapping[str, object], store: Store) -> str:
-    """Its arguments and, if the store is shared, its folder. Moving the folder changes neither."""
+    """Name a run by its arguments and, if the store is outside its folder, by that folder."""
     files = [os.path.relpath(path) for path in configfiles] or ["config.yaml"]
     shared = not store.root.resolve().is_relative_to(Path.cwd().resolve())
     settings = (f"{key}={value}" for key, value in sorted(options.items()))
-    return " ".join([*files, *settings, *[f"in {Path.cwd()}"] * shared])
+    name = " ".join([*files, *settings])
+    return f"{name} in {Path.cwd()}" if shared else name
 
 
 def record_use(plan: "Plan", name: str) -> None:
@@ -41,7 +42,7 @@ def record_use(plan: "Plan", name: str) -> None:
 
 
 def recorded_uses(store: Store) -> dict[str, list[str]]:
-    """Each run's entries, by its name."""
+    """Return the entries that each run uses, by the run's name."""
     uses = {}
     for path in sorted(store.root.glob("runs/[!.]*.json")):
         note = json.loads(path.read_bytes())
@@ -51,17 +52,23 @@ def recorded_uses(store: Store) -> dict[str, list[str]]:
 
 
 def forget(store: Store, name: str) -> None:
+    """Delete a run's note, so that its entries count as unused."""
     _note(store, name).unlink()
 
 
 def unused(store: Store, used: set[str]) -> list[Path]:
-    """With what killed jobs left long ago. A recent draft may be another folder's job at work."""
+    """Return the entries that are not in `used`, and drafts and checkpoints over a week old.
+
+    A newer draft may belong to a job that is still running in another folder.
+    """
     found = []
     for shelf in (*get_args(Shelf), "checkpoints"):
         for path in sorted(store.root.glob(f"{shelf}/*")):
-            is_draft = shelf == "checkpoints" or path.name.startswith(PARTIAL)
-            is_old = time.time() - path.lstat().st_mtime > ABANDONED_SECONDS
-            if is_old if is_draft else f"{shelf}/{path.name}" not in used:
+            if shelf == "checkpoints" or path.name.startswith(PARTIAL):
+                is_unused = time.time() - path.lstat().st_mtime > ABANDONED_SECONDS
+            else:
+                is_unused = f"{shelf}/{path.name}" not in used
+            if is_unused:
                 found.append(path)
     return found
 

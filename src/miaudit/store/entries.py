@@ -25,6 +25,7 @@ class _DamagedError(AuditError):
 
 
 def check_format(found: object, supported: int, what: object) -> None:
+    """Raise an error if `what` has a format version that this release cannot read."""
     if str(found) != str(supported):
         raise AuditError(
             f"{what} has format version {found}, and this release reads version {supported}. "
@@ -42,6 +43,8 @@ class Draft:
 
 @dataclass(frozen=True)
 class Store:
+    """Results under `root`, as `shelf/key/` folders. A shelf is one kind of result."""
+
     root: Path
     _held: dict[tuple[Shelf, str], tuple[Any, dict[str, Any]]] = field(
         default_factory=dict, compare=False, repr=False
@@ -52,19 +55,22 @@ class Store:
         self._held[shelf, key] = value, facts
 
     def held(self, shelf: Shelf, key: str) -> Any:
+        """Return the value that `hold` keeps in memory, or None."""
         return self._held.get((shelf, key), (None,))[0]
 
     def release(self, shelf: Shelf, key: str) -> None:
+        """Drop the value that `hold` keeps in memory."""
         self._held.pop((shelf, key), None)
 
     def folder(self, shelf: Shelf, key: str) -> Path:
         return self.root / shelf / key
 
     def checkpoint(self, key: str) -> Path:
+        """Return the path of a training checkpoint."""
         return self.root / "checkpoints" / f"{key}.safetensors"
 
     def has(self, shelf: Shelf, key: str) -> bool:
-        """Whether the entry is whole, judged by sizes. Checksums are compared on reading."""
+        """Return whether the entry is complete, by its files' sizes. `file` compares checksums."""
         if (shelf, key) in self._held:
             return True
         folder = self.folder(shelf, key)
@@ -75,20 +81,22 @@ class Store:
             return False
 
     def is_intact(self, shelf: Shelf, key: str) -> bool:
-        """Like `has`, but by the checksums. A corrupt entry is discarded."""
+        """Return whether the entry's checksums match. A corrupt entry is discarded."""
         try:
-            return all(self.file(shelf, key, n) for n in self._whole_manifest(shelf, key)["files"])
+            names = self._checked_manifest(shelf, key)["files"]
+            return all(self.file(shelf, key, name) for name in names)
         except _DamagedError:
             return False
 
     def facts(self, shelf: Shelf, key: str) -> dict[str, Any]:
+        """Return the metadata in the entry's manifest."""
         if held := self._held.get((shelf, key)):
             return held[1]
-        return self._whole_manifest(shelf, key)["facts"]
+        return self._checked_manifest(shelf, key)["facts"]
 
     def file(self, shelf: Shelf, key: str, name: str) -> Path:
-        """The path of one of the entry's files, once its checksum has been verified."""
-        expected = self._whole_manifest(shelf, key)["files"][name]["sha256"]
+        """Return the path of one of the entry's files, after verifying its checksum."""
+        expected = self._checked_manifest(shelf, key)["files"][name]["sha256"]
         path = self.folder(shelf, key) / name
         if checksum(path) != expected:
             self.discard(shelf, key)
@@ -96,12 +104,12 @@ class Store:
         return path
 
     def discard(self, shelf: Shelf, key: str) -> None:
-        """Have the next run make the entry again. Its files stay until then."""
+        """Delete the manifest, so that the next run makes the entry again. Its files stay."""
         (self.folder(shelf, key) / MANIFEST).unlink(missing_ok=True)
 
     @contextmanager
     def create(self, shelf: Shelf, key: str) -> Iterator[Draft]:
-        """Write an entry, all or nothing. Its `seconds` default to the time in the block."""
+        """Write an entry atomically. Its fact `seconds` defaults to the time in the block."""
         folder = self.folder(shelf, key)
         draft = Draft(scratch_beside(folder))
         draft.folder.mkdir()
@@ -120,7 +128,7 @@ class Store:
             shutil.rmtree(draft.folder, ignore_errors=True)
 
     def _install(self, draft: Path, shelf: Shelf, key: str) -> None:
-        """Another process may be making the same entry. Whichever is first stays."""
+        """Move a draft into place, unless another process has made the entry first."""
         folder = self.folder(shelf, key)
         if folder.exists() and not self.has(shelf, key):
             shutil.rmtree(folder, ignore_errors=True)
@@ -135,7 +143,7 @@ class Store:
         check_format(manifest["format_version"], FORMAT_VERSION, folder)
         return manifest
 
-    def _whole_manifest(self, shelf: Shelf, key: str) -> dict[str, Any]:
+    def _checked_manifest(self, shelf: Shelf, key: str) -> dict[str, Any]:
         folder = self.folder(shelf, key)
         if not self.has(shelf, key):
             raise _DamagedError(

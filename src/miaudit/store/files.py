@@ -14,7 +14,7 @@ PARTIAL = ".partial-"
 
 
 def scratch_beside(path: Path) -> Path:
-    """An unused name on the same file system, so that a rename onto `path` is atomic."""
+    """Return an unused path in the same folder, so that a rename onto `path` is atomic."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f"{PARTIAL}{uuid.uuid4().hex}-{path.name}")
 
@@ -31,22 +31,24 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file atomically."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
 def checksum(path: Path, algorithm: str = "sha256") -> str:
-    """The file's digest by a hashlib algorithm, or by `git`: the SHA-1 of it as a git blob."""
+    """Return the file's digest by a hashlib algorithm, or by `git`: its SHA-1 as a git blob."""
     header = b""
     if algorithm == "git":
-        algorithm, header = "sha1", f"blob {path.stat().st_size}\0".encode()
+        algorithm = "sha1"
+        header = f"blob {path.stat().st_size}\0".encode()
     digest = hashlib.new(algorithm, header, usedforsecurity=False)
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: digest).hexdigest()
 
 
 def file_hashes(sources: Mapping[str, Any]) -> dict[str, str]:
-    """The checksum of each source that is the path of a file."""
+    """Return the SHA-256 of each source that is a file's path, under a label for reports."""
     paths = {n: Path(each) for n, each in sources.items() if isinstance(each, str | os.PathLike)}
     files = {f"{name} (SHA-256)": path for name, path in paths.items() if path.is_file()}
     return dict(zip(files, in_threads(checksum, files.values()), strict=True))

@@ -12,7 +12,7 @@ FILE = "queries.parquet"
 
 
 def read_parts(store: Store, key: str) -> Iterator[pa.Table]:
-    """Up to the first that is missing."""
+    """Yield the log's parts in order, up to the first that is missing."""
     count = 0
     while store.has("queries", part := _part(key, count)):
         path = store.file("queries", part, FILE)
@@ -23,8 +23,9 @@ def read_parts(store: Store, key: str) -> Iterator[pa.Table]:
 
 
 def write_part(store: Store, key: str, start: int, table: pa.Table, about: dict[str, str]) -> None:
+    """Store the part that follows `start` queries, with `about` as its Parquet metadata."""
     metadata = {"format_version": str(FORMAT_VERSION), **about}
-    store.discard("queries", _part(key, start))  # one may be left from beyond a lost part
+    store.discard("queries", _part(key, start))  # left over if an earlier part was lost
     with store.create("queries", _part(key, start)) as entry:
         pq.write_table(table.replace_schema_metadata(metadata), entry.folder / FILE)
 

@@ -10,6 +10,7 @@ BEST = "best."
 
 
 def watch_best_epoch(trainer: Trainer, rows: Ints, labels: Ints) -> None:
+    """Save the weights if they are the best so far on `rows`. Restore them after the last epoch."""
     network = trainer.replicas[0].network
     score = accuracy(network, trainer.config.feed, rows, labels)
     # A tie goes to the later epoch, which has memorised more: the audit errs toward leakage.
@@ -17,5 +18,5 @@ def watch_best_epoch(trainer: Trainer, rows: Ints, labels: Ints) -> None:
         trainer.notes["best_accuracy"] = torch.tensor(score, dtype=torch.float64)
         for name, tensor in network.state_dict().items():
             trainer.notes[BEST + name] = tensor.to("cpu", copy=True)
-    if trainer.epochs_done == trainer.config.training.epochs:
+    if trainer.finished:
         network.load_state_dict({name: trainer.notes[BEST + name] for name in network.state_dict()})

@@ -17,6 +17,7 @@ from miaudit.training.networks.initial import xavier
 
 
 def build_network(recipe: Recipe, shape: tuple[int, ...], classes: int, seed: int) -> nn.Module:
+    """Return the recipe's untrained network, for records of `shape`."""
     torch.manual_seed(derive_seed("weights", seed))
     network: nn.Module
     match settings := recipe.network:
@@ -53,6 +54,7 @@ def build_network(recipe: Recipe, shape: tuple[int, ...], classes: int, seed: in
 def build_feed(
     dataset: Dataset, recipe: Recipe, augmentation: Augmentation | None, device: torch.device
 ) -> Feed:
+    """Return a feed that gives the data set's records in the form that the network takes."""
     if isinstance(recipe.network, Transformer):
         from miaudit.training.networks.text import tokenize
 
@@ -63,11 +65,15 @@ def build_feed(
 
 
 def can_stack(recipe: Recipe) -> bool:
+    """Return whether several networks of the recipe can train as one `Stack`."""
     return isinstance(recipe.network, Mlp) and not recipe.privacy
 
 
 def can_capture(recipe: Recipe) -> bool:
-    """Tokens and Poisson batches vary in shape, and a user's network may wait on the host."""
+    """Return whether a training step can be replayed as a CUDA graph.
+
+    Tokens and Poisson batches vary in shape, and a user's network may synchronise with the host.
+    """
     return not (isinstance(recipe.network, Transformer | Custom) or recipe.privacy)
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from miaudit.store.files import atomic, checksum, write_text
+from miaudit.training.saved import save_tensors
 from miaudit.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,8 @@ NOTE = "note."
 
 
 class Checkpoint:
+    """One trainer's state in a file, with a checksum beside it."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._checksum = path, path.with_suffix(".sha256")
         self._next_save = time.monotonic() + SECONDS_BETWEEN_SAVES
@@ -26,8 +29,9 @@ class Checkpoint:
         """Training time spent before this job began."""
 
     def restore(self, trainer: Trainer) -> None:
+        """Load the saved state into the trainer, if there is an intact one."""
         try:
-            # The last two are listed, because the file is replaced just after its checksum is.
+            # The last two checksums are listed, because the file is replaced just after the list.
             intact = checksum(self._path) in self._checksum.read_text().split()
             saved = load_file(self._path) if intact else None
         except (FileNotFoundError, SafetensorError):
@@ -43,18 +47,16 @@ class Checkpoint:
         log.info("Resuming after epoch %d", trainer.epochs_done)
 
     def save_if_due(self, trainer: Trainer, seconds: float) -> None:
-        finished = trainer.epochs_done == trainer.config.training.epochs
-        if finished or (started := time.monotonic()) < self._next_save:
+        """Save the trainer if enough time has passed. `seconds` is this job's training time."""
+        started = time.monotonic()
+        if trainer.finished or started < self._next_save:
             return
         tensors = trainer.state() | {NOTE + name: note for name, note in trainer.notes.items()}
         tensors["epochs_done"] = torch.tensor(trainer.epochs_done)
         tensors["seconds"] = torch.tensor(self.earlier_seconds + seconds)
         listed = self._checksum.read_text().split() if self._checksum.exists() else []
         with atomic(self._path) as scratch:
-            flat = torch.contiguous_format
-            save_file(
-                {n: t.to("cpu", copy=True, memory_format=flat) for n, t in tensors.items()}, scratch
-            )
+            save_tensors(tensors, scratch)
             write_text(self._checksum, "\n".join([*listed[-1:], checksum(scratch)]))
         # A large model is saved less often, so that saving stays a small part of the job.
         cost = time.monotonic() - started

@@ -1,4 +1,4 @@
-"""Students: models that learn a teacher's outputs, at temperature 1."""
+"""Distillation: students learn a teacher's probabilities, at temperature 1."""
 
 import numpy as np
 import torch
@@ -13,24 +13,27 @@ TRAJECTORY = "trajectory"
 
 
 def soft_targets(teacher: nn.Module, feed: Feed, rows: Ints, augmented: bool) -> Targets:
-    """Plain records are put to the teacher once. Augmented ones differ in every batch."""
+    """Return the teacher's probabilities as training targets.
+
+    Plain records are predicted once. Augmented ones differ each time, so every batch is predicted.
+    """
     if augmented:
         teacher.eval()
 
         @torch.no_grad()
-        def ask(inputs: Tensor, _rows: Tensor) -> Tensor:
+        def predict_batch(inputs: Tensor, _rows: Tensor) -> Tensor:
             return teacher(inputs).softmax(1)
 
-        return ask
-    answers = torch.from_numpy(predict(teacher, feed, make_picks(rows))).softmax(1)
-    table = answers.new_zeros(len(feed.records), answers.shape[1])
-    table[torch.from_numpy(rows)] = answers
+        return predict_batch
+    probabilities = torch.from_numpy(predict(teacher, feed, make_picks(rows))).softmax(1)
+    table = probabilities.new_zeros(len(feed.records), probabilities.shape[1])
+    table[torch.from_numpy(rows)] = probabilities
     table = table.to(feed.device)
     return lambda _inputs, batch_rows: table[batch_rows]
 
 
 def watch_trajectory(trainer: Trainer, rows: Ints, labels: Ints) -> None:
-    """Note the student's margin on `rows`, as one more column."""
+    """Add the student's margins on `rows` to its trajectory, as one more column."""
     logits = predict(trainer.replicas[0].network, trainer.config.feed, make_picks(rows))
     column = torch.from_numpy(margin(logits, labels[rows]).astype(np.float32))[:, None]
     earlier = trainer.notes.get(TRAJECTORY, column[:, :0])

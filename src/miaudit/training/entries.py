@@ -1,4 +1,4 @@
-"""What a model's entry in the store says, for code that should not import torch."""
+"""Reading a model's entry in the store, for code that should not import torch."""
 
 import numpy as np
 
@@ -9,17 +9,18 @@ FORMAT_VERSION = 1
 
 
 def is_network(store: Store, key: str) -> bool:
-    """Whether the model is one of miaudit's own networks."""
+    """Return whether the model is one of miaudit's own networks."""
     return "record_shape" in store.facts("models", key)
 
 
 def trained_on(store: Store, key: str, rows: Ints) -> Mask | None:
-    """Which of `rows` the model trained on. A target's entry does not say."""
+    """Return which of `rows` the model trained on, or None for a target, whose rows are secret."""
     own = load_array(store, key, "rows")
     return None if own is None else np.isin(rows, own)
 
 
 def load_array(store: Store, key: str, name: str) -> Array | None:
+    """Return an array that is stored with the model, or None if it has none of that name."""
     if name not in store.facts("models", key)["arrays"]:
         return None
     return np.load(store.file("models", key, f"{name}.npy"))

@@ -1,6 +1,7 @@
-"""Data that lives on the device, and is gathered and augmented a batch at a time.
+"""Feeds: data loaders that keep the records on the device, and gather a batch at a time.
 
-A batch is described by *picks*: a row for each record, of (row, shift down, shift right, flip).
+A batch is given as *picks*, an array of shape (records, 4). Its columns are the record's row in the
+data set and its augmentation: the shift down, the shift right, and whether it is flipped.
 """
 
 import numpy as np
@@ -15,7 +16,7 @@ from miaudit.config.recipe import Augmentation
 def make_picks(
     rows: Ints, augmentation: Augmentation | None = None, rng: np.random.Generator | None = None
 ) -> Ints:
-    """Picks for the plain records or, given both arguments, for a random change of each."""
+    """Return the picks of `rows`, randomly augmented if both `augmentation` and `rng` are given."""
     picks = np.zeros((len(rows), 4), np.int64)
     picks[:, 0] = rows
     if augmentation and rng:
@@ -25,13 +26,13 @@ def make_picks(
 
 
 def channel_statistics(images: Array) -> tuple[Array, Array]:
-    """The mean and the standard deviation of each channel."""
+    """Return the mean and the standard deviation of each channel, from at most 10,000 images."""
     sample = images[:: 1 + len(images) // 10_000].reshape(-1, images.shape[3])
     return sample.mean(0), sample.std(0).clip(min=1)
 
 
 class Feed:
-    """Records that the network takes as they are: features, or tokens."""
+    """Gives batches of records that the network takes as they are: features, or tokens."""
 
     def __init__(self, records: Array, device: torch.device) -> None:
         self.device = device
@@ -39,10 +40,10 @@ class Feed:
 
     def __call__(self, picks: Tensor) -> Tensor:
         batch = self.records.index_select(0, picks[:, 0])
-        return batch if batch.dtype == torch.int32 else batch.float()  # tokens stay whole
+        return batch if batch.dtype == torch.int32 else batch.float()  # tokens stay integers
 
     def prepare(self, flat: Tensor) -> Tensor:
-        """The network's input for any records, each given as a row of raw values."""
+        """Return the network's input for any records, each given as a row of raw values."""
         return flat
 
 

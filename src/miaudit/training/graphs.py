@@ -27,10 +27,10 @@ class CapturedStep:
             self._step(picks)
             return
         if size not in self._graphs:
-            graph, slot = torch.cuda.CUDAGraph(), picks.clone()
+            graph, graph_input = torch.cuda.CUDAGraph(), picks.clone()
             with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-                self._step(slot)
-            self._graphs[size] = graph, slot
-        graph, slot = self._graphs[size]
-        slot.copy_(picks)
+                self._step(graph_input)
+            self._graphs[size] = graph, graph_input
+        graph, graph_input = self._graphs[size]
+        graph_input.copy_(picks)
         graph.replay()

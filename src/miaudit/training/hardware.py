@@ -9,8 +9,13 @@ from miaudit.config.recipe import Training
 from miaudit.errors import AuditError
 from miaudit.training.slots import least_busy_gpu
 
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+
 
 def choose_device(name: str) -> torch.device:
+    """Return the device for `auto`, `cpu` or `cuda`, and set the process up to use it well."""
     if name == "cuda" and not torch.cuda.is_available():
         raise AuditError("The config asks for `device: cuda`, and torch finds no CUDA device.")
     if name == "cpu" or not torch.cuda.is_available():
@@ -25,6 +30,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def trains_in_bfloat16(training: Training, device: torch.device) -> bool:
+    """Return whether to train in bfloat16. `auto` does where the hardware supports it."""
     if training.precision != "auto":
         return training.precision == "bfloat16"
     if device.type == "cuda":
@@ -34,9 +40,9 @@ def trains_in_bfloat16(training: Training, device: torch.device) -> bool:
 
 
 def _keep_freed_memory() -> None:
-    """By default glibc hands large blocks back at once, and each step faults them in again."""
+    """Stop glibc from returning large freed blocks, which each step would fault in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        # Older versions refuse the last of these, and keep the one before.
-        for setting in ((trim_threshold, 2**30), (mmap_threshold, 2**25), (mmap_threshold, 2**28)):
-            ctypes.CDLL(None).mallopt(*setting)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_TRIM_THRESHOLD, 2**30)
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_MMAP_THRESHOLD, 2**28)  # older versions refuse this, and keep the value above

@@ -13,8 +13,8 @@ from miaudit.training.graphs import CapturedStep
 from miaudit.training.trainer import Trainer
 
 
-class _Lane:
-    """A trainer's share of the device: on CUDA, a stream and a captured step of its own."""
+class _Runner:
+    """A trainer with its own CUDA stream and CUDA graph. On a CPU it adds nothing."""
 
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
@@ -26,7 +26,7 @@ class _Lane:
             if trainer.capturable:
                 self.step = CapturedStep(trainer.step)
 
-    def entered(self) -> AbstractContextManager[None]:
+    def on_stream(self) -> AbstractContextManager[None]:
         return torch.cuda.stream(self._stream) if self._stream else nullcontext()
 
 
@@ -35,27 +35,25 @@ def train(
     progress: Progress | None = None,
     after_epoch: Callable[[Trainer], None] = lambda trainer: None,
 ) -> None:
-    """Train the trainers to their last epoch, taking a step of each in turn."""
-    lanes = [_Lane(trainer) for trainer in trainers]
-    while lanes := [
-        lane for lane in lanes if lane.trainer.epochs_done < lane.trainer.config.training.epochs
-    ]:
+    """Run the trainers to their last epoch, taking a step of each in turn."""
+    runners = [_Runner(trainer) for trainer in trainers]
+    while runners := [runner for runner in runners if not runner.trainer.finished]:
         epochs = []
-        for lane in lanes:
-            with lane.entered():
-                epochs.append(lane.trainer.begin_epoch())
+        for runner in runners:
+            with runner.on_stream():
+                epochs.append(runner.trainer.begin_epoch())
         for batches in zip_longest(*epochs):
-            for lane, picks in zip(lanes, batches, strict=True):
+            for runner, picks in zip(runners, batches, strict=True):
                 if picks is not None:
-                    with lane.entered():
-                        lane.step(picks)
-        for lane in lanes:
-            with lane.entered():
-                lane.trainer.end_epoch()
-                _check_finite(lane.trainer)  # also waits for the stream
-                after_epoch(lane.trainer)
+                    with runner.on_stream():
+                        runner.step(picks)
+        for runner in runners:
+            with runner.on_stream():
+                runner.trainer.end_epoch()
+                _check_finite(runner.trainer)  # also waits for the stream
+                after_epoch(runner.trainer)
             if progress:
-                progress.advance(len(lane.trainer.replicas))
+                progress.advance(len(runner.trainer.replicas))
 
 
 def _check_finite(trainer: Trainer) -> None:

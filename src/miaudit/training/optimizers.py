@@ -1,7 +1,7 @@
-"""Fused optimizers over plain lists of tensors, and the schedules of their rate.
+"""Fused optimizers over plain lists of tensors, and learning rate schedules.
 
-These are torch's functional forms. Its classes cannot step a slice of a stacked weight, and
-building one imports the compiler, which takes longer than a small model does to train.
+These call torch's functional forms. Its optimizer classes cannot step a slice of a stacked weight,
+and building one imports the compiler, which takes longer than a small model does to train.
 """
 
 import math
@@ -15,6 +15,7 @@ from miaudit.config.recipe import Training
 
 
 def learning_rate(training: Training, epoch: int) -> float:
+    """Return the learning rate of an epoch, counted from 0."""
     done = epoch / training.epochs
     factor = {
         "constant": 1.0,
@@ -25,9 +26,11 @@ def learning_rate(training: Training, epoch: int) -> float:
 
 
 class Optimizer:
+    """SGD, Adam or AdamW, with its state as tensors that a checkpoint can restore in place."""
+
     def __init__(self, weights: list[Tensor], training: Training) -> None:
         self._weights, self._training = weights, training
-        # A tensor, so that a captured graph sees it change.
+        # A tensor, so that a CUDA graph sees it change.
         self.rate = torch.tensor(training.learning_rate, device=weights[0].device)
         self.state = {"momentum": [torch.zeros_like(weight) for weight in weights]}
         if training.optimizer != "sgd":
@@ -39,14 +42,14 @@ class Optimizer:
         training = self._training
         used = [i for i, gradient in enumerate(gradients) if gradient is not None]
         weights = [self._weights[i] for i in used]
-        slopes = [gradient for gradient in gradients if gradient is not None]
+        grads = [gradient for gradient in gradients if gradient is not None]
         state = {name: [tensors[i] for i in used] for name, tensors in self.state.items()}
         if training.l2:
-            torch._foreach_add_(slopes, weights, alpha=2 * training.l2)
+            torch._foreach_add_(grads, weights, alpha=2 * training.l2)
         if training.optimizer == "sgd":
             sgd(
                 weights,
-                slopes,
+                grads,
                 list(state["momentum"]),
                 fused=True,
                 lr=self.rate,
@@ -59,7 +62,7 @@ class Optimizer:
         else:
             adam(
                 weights,
-                slopes,
+                grads,
                 state["momentum"],
                 state["variance"],
                 [],

@@ -27,7 +27,7 @@ ORDERS = [1.01, 1.02, 1.05, *RDPAccountant.DEFAULT_ALPHAS, 128, 256, 512, 1024]
 
 
 def without_batch_norm(network: nn.Module) -> nn.Module:
-    """Batch norm mixes records, so group norm takes its place."""
+    """Replace batch norm, which mixes records, with group norm."""
     return ModuleValidator.fix(network)
 
 
@@ -38,25 +38,27 @@ class PrivateTrainer(Trainer):
         super().__init__(config, [replica], stacked=False, capturable=False)
         self._bfloat16 = False  # a rounded norm could let a gradient past the clip
         self._privacy = privacy
-        self._steps = math.ceil(len(replica.rows) / config.training.batch_size)
+        self._steps_per_epoch = math.ceil(len(replica.rows) / config.training.batch_size)
+        self._total_steps = self._steps_per_epoch * config.training.epochs
+        self._sample_rate = 1 / self._steps_per_epoch
         self.noise_multiplier = self._choose_noise()
-        twin = _hookable_twin(self.module)
+        hookable = _hookable_copy(self.module)
         self.module = GradSampleModuleFastGradientClipping(
-            twin, max_grad_norm=privacy.clip, loss_reduction="sum", use_ghost_clipping=True
+            hookable, max_grad_norm=privacy.clip, loss_reduction="sum", use_ghost_clipping=True
         )
         # Only its noise and scaling are used; the step is the trainer's own.
-        self._noiser = DPOptimizerFastGradientClipping(
+        self._dp_optimizer = DPOptimizerFastGradientClipping(
             torch.optim.SGD(self._parameters),
             noise_multiplier=self.noise_multiplier,
             max_grad_norm=privacy.clip,
-            expected_batch_size=len(replica.rows) / self._steps,
+            expected_batch_size=len(replica.rows) / self._steps_per_epoch,
             generator=torch.Generator(self.device),
         )
 
     def begin_epoch(self) -> list[Tensor]:
         # Seeded by the epoch, so that a resumed job does not draw the first epochs' noise again.
         seed = derive_seed("noise", self.replicas[0].seed, self.epochs_done)
-        self._noiser.generator.manual_seed(seed)
+        self._dp_optimizer.generator.manual_seed(seed)
         return super().begin_epoch()
 
     def facts(self) -> dict[str, float | str]:
@@ -64,33 +66,36 @@ class PrivateTrainer(Trainer):
         return super().facts() | spent
 
     def _epsilon(self) -> float | str:
-        """Spent over the whole training, at the recipe's δ."""
+        """Return the ε that the whole training spends, at the recipe's δ."""
         if self.noise_multiplier == 0:
             return "inf"  # JSON has no such number
         accountant = RDPAccountant()
-        total = self._steps * self.config.training.epochs
-        accountant.history = [(self.noise_multiplier, 1 / self._steps, total)]
+        accountant.history = [(self.noise_multiplier, self._sample_rate, self._total_steps)]
         with warnings.catch_warnings(action="ignore"):
             return float(accountant.get_epsilon(self._privacy.delta, ORDERS))
 
     def draw_batches(self, rngs: list[np.random.Generator]) -> list[Ints]:
-        (rng,), rows = rngs, self.replicas[0].rows
-        return [
-            make_picks(rows[rng.random(len(rows)) < 1 / self._steps], self.config.augmentation, rng)
-            for _ in range(self._steps)
-        ]
+        (rng,) = rngs
+        rows = self.replicas[0].rows
+        batches = []
+        for _ in range(self._steps_per_epoch):
+            sampled = rows[rng.random(len(rows)) < self._sample_rate]
+            batches.append(make_picks(sampled, self.config.augmentation, rng))
+        return batches
 
     def backward(self, picks: Tensor) -> None:
-        self._noiser.zero_grad(set_to_none=True)
+        self._dp_optimizer.zero_grad(set_to_none=True)
         if len(picks):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Full backward hook is firing")
                 losses = self.losses(picks)
-                DPTensorFastGradientClipping(self.module, self._noiser, losses, "sum").backward()
+                DPTensorFastGradientClipping(
+                    self.module, self._dp_optimizer, losses, "sum"
+                ).backward()
         else:  # the accounting still expects a step of pure noise
             for parameter in self._parameters:
                 parameter.grad = torch.zeros_like(parameter)
-        self._noiser.pre_step()
+        self._dp_optimizer.pre_step()
         for parameter in self._parameters:  # the fused step needs the weight's own layout
             parameter.grad = torch.empty_like(parameter).copy_(parameter.grad)  # type: ignore[arg-type]
 
@@ -102,8 +107,8 @@ class PrivateTrainer(Trainer):
                 return get_noise_multiplier(
                     target_epsilon=self._privacy.epsilon,
                     target_delta=self._privacy.delta,
-                    sample_rate=1 / self._steps,
-                    steps=self._steps * self.config.training.epochs,
+                    sample_rate=self._sample_rate,
+                    steps=self._total_steps,
                     accountant="rdp",
                     alphas=ORDERS,
                 )
@@ -111,7 +116,7 @@ class PrivateTrainer(Trainer):
             raise AuditError(f"No noise reaches epsilon {self._privacy.epsilon}.") from error
 
 
-class _Guard(nn.Module):
+class _OpacusLayer(nn.Module):
     """Wraps a layer that Opacus hooks, so that networks written without DP in mind train."""
 
     def __init__(self, layer: nn.Module, batch: list[int]) -> None:
@@ -134,13 +139,15 @@ class _Guard(nn.Module):
             return getattr(super().__getattr__("layer"), name)
 
 
-def _hookable_twin(network: nn.Module) -> nn.Module:
-    """A copy that shares the network's weights, so the network keeps its own shape and names."""
-    twin = copy.deepcopy(network, {id(parameter): parameter for parameter in network.parameters()})
-    batch = [0]
-    twin.register_forward_pre_hook(lambda _, inputs: batch.__setitem__(0, len(inputs[0])))
-    for parent in list(twin.modules()):
+def _hookable_copy(network: nn.Module) -> nn.Module:
+    """Return a copy for Opacus to hook. It shares the weights, and leaves the network as it is."""
+    hookable = copy.deepcopy(
+        network, {id(parameter): parameter for parameter in network.parameters()}
+    )
+    batch = [0]  # the size of the current batch, which the hook sets and the layers read
+    hookable.register_forward_pre_hook(lambda _, inputs: batch.__setitem__(0, len(inputs[0])))
+    for parent in list(hookable.modules()):
         for name, layer in parent.named_children():
             if list(layer.parameters()) and not list(layer.children()):
-                setattr(parent, name, _Guard(layer, batch))
-    return twin.train()
+                setattr(parent, name, _OpacusLayer(layer, batch))
+    return hookable.train()

@@ -9,16 +9,18 @@ from miaudit.seeds import generator
 from miaudit.specs import ModelSpec, Pool, Role
 from miaudit.store.entries import Store
 
+# The pool that each role draws from. All other roles draw from the reference pool.
 POOLS: dict[Role, Pool] = {
     "shadow": "shadow",
     "shadow_online": "shadow",
-    "stand_in": "candidates",
+    "stand_in": "candidates",  # the online shadow
     "online": "candidates",
     "all_candidates": "candidates",
 }
 
 
 def training_rows(store: Store, split: Split, spec: ModelSpec) -> Ints:
+    """Return the rows that a model trains on, by its role and index."""
     if (planned := split.pools.get(f"{spec.role}{spec.index}")) is not None:
         return planned  # an audit's design lists its references' rows
     if spec.role == "target":
@@ -30,18 +32,19 @@ def training_rows(store: Store, split: Split, spec: ModelSpec) -> Ints:
         return pool
     draw, side = spec.index, 0
     if spec.role in ("online", "shadow_online"):
-        draw, side = divmod(spec.index, 2)
+        draw, side = divmod(spec.index, 2)  # a pair of models takes both halves of one draw
     elif spec.role == "fixed_reference":
         draw = 0
     rng = generator("rows", spec.seed, spec.role, draw)
     half = np.array_split(rng.permutation(pool), 2)[side]
-    # To reach the target's size, the attacker's records stand for the members that it lacks.
+    # The target also trains on members that are not candidates. To match its size, a model of the
+    # candidates gets as many of the attacker's own records.
     lacking = len(split.pools["unknown_members"]) if name == "candidates" else 0
     spare = rng.permutation(np.concatenate([split.pools["shadow"], split.pools["reference"]]))
     return np.concatenate([half, spare[:lacking]])
 
 
 def validation_rows(split: Split, rows: Ints) -> Ints:
-    """Records outside `rows` that no attack is evaluated on: those of the reference pool."""
+    """Return reference-pool records outside `rows`. No attack is evaluated on that pool."""
     pool = split.pools["reference"]
     return pool[~np.isin(pool, rows)][: len(rows)]

@@ -1,12 +1,13 @@
-"""A trained model's entry in the store."""
+"""Saving a trained network in the store, and loading any stored model as a network."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from miaudit.arrays import Array
 from miaudit.config.recipe import STUDENT, Recipe
@@ -21,8 +22,16 @@ WEIGHTS = "weights.safetensors"
 
 @dataclass(frozen=True)
 class SavedModel:
+    """A frozen network in evaluation mode, and the recipe that says how to feed it."""
+
     network: nn.Module
     recipe: Recipe
+
+
+def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    """Write a safetensors file, which takes only contiguous tensors that share no memory."""
+    layout = torch.contiguous_format
+    save_file({n: t.to("cpu", copy=True, memory_format=layout) for n, t in tensors.items()}, path)
 
 
 def save_model(
@@ -33,12 +42,9 @@ def save_model(
     arrays: dict[str, Array],
     facts: dict[str, Any],
 ) -> None:
-    weights = {
-        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, tensor in network.state_dict().items()
-    }
+    """Store the network's weights, with `arrays` as .npy files and `facts` in the manifest."""
     with store.create("models", spec.key) as entry:
-        save_file(weights, entry.folder / WEIGHTS)
+        save_tensors(network.state_dict(), entry.folder / WEIGHTS)
         for name, array in arrays.items():
             np.save(entry.folder / f"{name}.npy", array)
         entry.facts |= facts | {
@@ -53,6 +59,7 @@ def save_model(
 
 
 def load_model(store: Store, key: str, device: torch.device) -> SavedModel:
+    """Load a model onto `device`. An estimator, or a user's model, is wrapped as a network."""
     if not is_network(store, key):
         from miaudit.training.fitting import load_fitted
         from miaudit.training.wrapped import as_network

@@ -1,4 +1,4 @@
-"""Training models that share a split, a recipe and a teacher."""
+"""Training a shard: the networks of one job, which share a split, a recipe and a teacher."""
 
 import time
 from collections import defaultdict
@@ -27,6 +27,8 @@ CPU_STACK_WEIGHTS = 2_000_000
 
 
 class Shard:
+    """Trains and stores the models of `specs`, stacked or side by side where that is faster."""
+
     def __init__(self, store: Store, specs: list[ModelSpec], device: torch.device) -> None:
         self.store, self.specs, self.device = store, specs, device
         self.recipe = recipe = specs[0].recipe
@@ -34,30 +36,36 @@ class Shard:
         self.dataset = self.split.dataset(store)
         self.feed = build_feed(self.dataset, recipe, recipe.augmentation, device)
         self.config = TrainingConfig(self.feed, self._targets(), recipe, recipe.augmentation)
-        watched = recipe.keep == "best" or any(spec.watch for spec in specs)
-        self.stacked = can_stack(recipe) and not watched
+        has_callbacks = recipe.keep == "best" or any(spec.watch for spec in specs)
+        self.stacked = can_stack(recipe) and not has_callbacks
         self.capturable = can_capture(recipe)
 
     def train(self, title: str) -> None:
         """Train the models, and store each group as soon as it is finished."""
         progress = Progress(title, len(self.specs) * self.recipe.epochs)
         groups = self._groups()
-        share_the_card = self.device.type == "cuda" and self.capturable
-        for wave in [groups] if share_the_card else [[group] for group in groups]:
-            self._train_together(wave, progress)
+        if self.device.type == "cuda" and self.capturable:  # several at once keep a GPU busy
+            self._train_together(groups, progress)
+        else:
+            for group in groups:
+                self._train_together([group], progress)
 
     def _groups(self) -> list[list[ModelSpec]]:
-        """The models of each trainer."""
+        """Return a group of specs for each trainer. Stacked models need equally many rows."""
         size = 1
         if self.stacked:
             size = len(self.specs)
             if self.device.type == "cpu":
                 network = self._replica(self.specs[0]).network
                 size = max(1, CPU_STACK_WEIGHTS // sum(p.numel() for p in network.parameters()))
-        alike = defaultdict(list)
+        by_length = defaultdict(list)
         for spec in self.specs:
-            alike[len(training_rows(self.store, self.split, spec))].append(spec)
-        return [same[i : i + size] for same in alike.values() for i in range(0, len(same), size)]
+            by_length[len(training_rows(self.store, self.split, spec))].append(spec)
+        return [
+            specs[start : start + size]
+            for specs in by_length.values()
+            for start in range(0, len(specs), size)
+        ]
 
     def _train_together(self, groups: list[list[ModelSpec]], progress: Progress) -> None:
         started = time.perf_counter()
@@ -100,7 +108,8 @@ class Shard:
         return Replica(network, training_rows(self.store, self.split, spec), seed)
 
     def _trainer(self, group: list[ModelSpec]) -> Trainer:
-        replicas, labels = [self._replica(spec) for spec in group], self.dataset.labels
+        replicas = [self._replica(spec) for spec in group]
+        labels = self.dataset.labels
         trainer: Trainer
         if self.recipe.privacy:
             from miaudit.training.privacy import PrivateTrainer
@@ -114,12 +123,12 @@ class Shard:
             from miaudit.training.distillation import watch_trajectory
 
             rows = self.split.pools[pool]
-            trainer.watchers.append(partial(watch_trajectory, rows=rows, labels=labels))
+            trainer.callbacks.append(partial(watch_trajectory, rows=rows, labels=labels))
         if self.recipe.keep == "best":
             from miaudit.training.best_epoch import watch_best_epoch
 
             rows = validation_rows(self.split, replicas[0].rows)
-            trainer.watchers.append(partial(watch_best_epoch, rows=rows, labels=labels))
+            trainer.callbacks.append(partial(watch_best_epoch, rows=rows, labels=labels))
         return trainer
 
     def _save(self, spec: ModelSpec, replica: Replica, trainer: Trainer, seconds: float) -> None:

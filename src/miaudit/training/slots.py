@@ -10,15 +10,15 @@ from filelock import FileLock, Timeout
 
 from miaudit.store.keys import make_key
 
-_held: list[FileLock] = []  # until the process ends, however it does
+_held: list[FileLock] = []  # keeps the locks until the process ends
 
 
 @cache
 def least_busy_gpu(gpus: int) -> int:
-    """Every GPU gets a job before any gets a second."""
-    whose = make_key(str(Path.home()), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    """Take the first free slot, and return its GPU. Each GPU gets a job before any gets two."""
+    owner = make_key(str(Path.home()), os.environ.get("CUDA_VISIBLE_DEVICES"))
     for slot in count():
-        lock = FileLock(Path(tempfile.gettempdir(), f"miaudit-gpu-{whose}-{slot}.lock"))
+        lock = FileLock(Path(tempfile.gettempdir(), f"miaudit-gpu-{owner}-{slot}.lock"))
         try:
             lock.acquire(blocking=False)
         except Timeout:

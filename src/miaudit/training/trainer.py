@@ -18,12 +18,12 @@ from miaudit.training.optimizers import Optimizer, learning_rate
 from miaudit.training.stack import Stack
 
 Targets = Callable[[Tensor, Tensor], Tensor]
-"""From a batch's inputs and rows, to its labels or class probabilities."""
+"""A function from a batch's inputs and rows to its labels or class probabilities."""
 
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    """What the models of a shard have in common."""
+    """The data, targets and settings that the replicas of a shard share."""
 
     feed: Feed
     targets: Targets
@@ -34,7 +34,7 @@ class TrainingConfig:
 
 @dataclass(frozen=True)
 class Replica:
-    """What each has to itself."""
+    """One network in training, with its own training rows and seed."""
 
     network: nn.Module
     rows: Ints
@@ -42,7 +42,11 @@ class Replica:
 
 
 class Trainer:
-    """With `stacked`, the replicas are MLPs with equally many rows. Otherwise there is one."""
+    """Holds the replicas' optimizer and random state, and takes their training steps.
+
+    With `stacked`, the replicas are MLPs with equally many rows. Otherwise there is one. With
+    `capturable`, a step may be replayed as a CUDA graph.
+    """
 
     def __init__(
         self,
@@ -56,8 +60,9 @@ class Trainer:
         self.device = config.feed.device
         self.epochs_done = 0
         self.notes: dict[str, Tensor] = {}
-        """What watchers have seen so far. It is saved with checkpoints."""
-        self.watchers: list[Callable[[Trainer], None]] = []
+        """The callbacks' state, which is saved with checkpoints."""
+        self.callbacks: list[Callable[[Trainer], None]] = []
+        """Called after each epoch."""
         networks = [replica.network.to(self.device) for replica in replicas]
         self.module = Stack(cast(list[nn.Sequential], networks)) if stacked else networks[0]
         self._bfloat16 = trains_in_bfloat16(config.training, self.device)
@@ -65,8 +70,12 @@ class Trainer:
         weights = self._by_replica([parameter.detach() for parameter in self._parameters])
         self.optimizer = Optimizer(cast(list[Tensor], weights), config.training)
 
+    @property
+    def finished(self) -> bool:
+        return self.epochs_done >= self.config.training.epochs
+
     def begin_epoch(self) -> list[Tensor]:
-        """Set the rate and the random state, and return the picks of each batch."""
+        """Set the learning rate and the random state, and return the picks of each batch."""
         seeds = [derive_seed(replica.seed, self.epochs_done) for replica in self.replicas]
         self.module.train()
         self.optimizer.rate.fill_(learning_rate(self.config.training, self.epochs_done))
@@ -79,6 +88,7 @@ class Trainer:
         return list(picks.split([len(batch) for batch in batches]))
 
     def draw_batches(self, rngs: list[np.random.Generator]) -> list[Ints]:
+        """Shuffle each replica's rows, and return batches with the replicas' picks end to end."""
         picks = np.stack(
             [
                 make_picks(rng.permutation(replica.rows), self.config.augmentation, rng)
@@ -87,7 +97,8 @@ class Trainer:
         )
         size = self.config.training.batch_size
         # Batch norm cannot take a batch of one, so a lone last record joins the batch before.
-        cuts = range(size, picks.shape[1] - (size > 1), size)
+        records = picks.shape[1]
+        cuts = range(size, records - 1 if size > 1 else records, size)
         return [batch.reshape(-1, 4) for batch in np.split(picks, cuts, axis=1)]
 
     def step(self, picks: Tensor) -> None:
@@ -108,14 +119,13 @@ class Trainer:
 
     def end_epoch(self) -> None:
         self.epochs_done += 1
-        finished = self.epochs_done == self.config.training.epochs
-        if isinstance(self.module, Stack) and (finished or self.watchers):
-            self.module.update_members()
-        for watch in self.watchers:
-            watch(self)
+        if isinstance(self.module, Stack) and (self.finished or self.callbacks):
+            self.module.update_networks()
+        for callback in self.callbacks:
+            callback(self)
 
     def facts(self) -> dict[str, float | str]:
-        """What to record beside the trained weights."""
+        """Return the metadata to store with the trained weights."""
         return {"precision": "bfloat16" if self._bfloat16 else "float32"}
 
     def is_finite(self) -> bool:
@@ -123,7 +133,7 @@ class Trainer:
         return bool(torch.stack([t.detach().sum().isfinite() for t in tensors]).all())
 
     def state(self) -> dict[str, Tensor]:
-        """The live tensors that training changes, by name."""
+        """Return the tensors that training changes, by name. They are not copies."""
         state = {f"module.{name}": t for name, t in self.module.state_dict().items()}
         for kind, tensors in self.optimizer.state.items():
             state |= {f"{kind}.{i}": tensor for i, tensor in enumerate(tensors)}

@@ -1,4 +1,4 @@
-"""The nearest boundary point of a model whose gradients are at hand."""
+"""The nearest point on the decision boundary, found with the model's gradients."""
 
 import torch
 from torch import Tensor
@@ -8,18 +8,19 @@ from miaudit.config.queries import Linearised
 from miaudit.extraction.domain import Domain
 from miaudit.extraction.flat import FlatModel
 
-NEWTON_STEPS = 4
-BISECTIONS = 8
-STRETCHES = (1.02, 1.2, 2.0, 8.0)
+NEWTON_STEPS = 4  # for the scale of a clipped move
+BISECTIONS = 8  # between the record and a point beyond the boundary
+STRETCHES = (1.02, 1.2, 2.0, 8.0)  # factors that are tried in turn, until a move crosses
 RECORDS_AT_ONCE = 64  # a few batches of this size stay in a CPU's cache
 
 
 def nearest_boundary(
     model: FlatModel, records: Floats, labels: Ints, domain: Domain, settings: Linearised
 ) -> tuple[Floats, Floats]:
-    """Distances, and the points at those distances: inside the box, and of another class.
+    """Return each record's distance to the nearest point of another class, and that point.
 
-    Where no such point is found, the distance is the box's diagonal.
+    Points stay in the box that the domain's ranges span. Where none is found, the distance is the
+    box's diagonal.
     """
     device = model.feed.device
     size = RECORDS_AT_ONCE if device.type == "cpu" else 16 * RECORDS_AT_ONCE
@@ -39,6 +40,7 @@ def _search(
     high: Tensor,
     settings: Linearised,
 ) -> tuple[Tensor, Tensor]:
+    """Linearise the boundary to each rival class repeatedly, and keep the nearest crossing."""
     others = model(records).scatter(1, labels[:, None], -torch.inf)
     rivals = others.topk(min(settings.rivals, others.shape[1] - 1)).indices
     start, own = (each.repeat_interleave(rivals.shape[1], 0) for each in (records, labels))
@@ -60,14 +62,15 @@ def _search(
 
 
 def _shortest_move(slope: Tensor, needed: Tensor, down: Tensor, up: Tensor) -> Tensor:
-    """The least δ in the box with slope·δ = needed. It is a multiple of the slope, clipped."""
-    move, scale, free = torch.zeros_like(slope), torch.zeros_like(needed), slope.square()
+    """Return the least δ in the box with slope·δ = needed: a multiple of the slope, clipped."""
+    move = torch.zeros_like(slope)
+    scale = torch.zeros_like(needed)
+    squares = slope.square()
     reach = torch.maximum(down / slope, up / slope).nan_to_num_(0)  # the scale at which each clips
     for _ in range(NEWTON_STEPS):
-        rate = torch.linalg.vecdot(free, (reach - scale[:, None]).sign_().clamp_(min=0))
-        scale = (scale + (needed - torch.linalg.vecdot(slope, move)) / (rate + 1e-20)).clamp(
-            0, 1e12
-        )
+        rate = torch.linalg.vecdot(squares, (reach - scale[:, None]).sign_().clamp_(min=0))
+        shortfall = needed - torch.linalg.vecdot(slope, move)
+        scale = (scale + shortfall / (rate + 1e-20)).clamp(0, 1e12)
         move = (scale[:, None] * slope).clamp_(down, up)
     return move
 
@@ -75,7 +78,7 @@ def _shortest_move(slope: Tensor, needed: Tensor, down: Tensor, up: Tensor) -> T
 def _just_across(
     model: FlatModel, start: Tensor, labels: Tensor, move: Tensor, down: Tensor, up: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Stretch or shorten each move until it barely changes the label, and say where it does."""
+    """Scale each move until it barely changes the label. Return the moves, and which do."""
 
     def stretched(factor: Tensor) -> Tensor:
         return (factor[:, None] * move).clamp_(down, up)

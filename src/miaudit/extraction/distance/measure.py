@@ -23,9 +23,11 @@ def measure(
     query: Label | Walks | HopSkipJump | Linearised,
     seed: int,
 ) -> tuple[Floats, Ints, int]:
-    """A value and a label for each record, and the queries that it took.
+    """Return a value and a label for each record, and the number of queries spent.
 
-    A record that the model misclassifies is at distance 0. Without `labels` none is.
+    The value is the predicted class for a `Label` query, and otherwise the distance to the
+    boundary, which is 0 for a misclassified record. Without `labels`, the predictions serve as
+    labels.
     """
     target = model.labels if isinstance(model, FlatModel) else model
     oracle = LabelOracle(target, None if isinstance(query, HopSkipJump) else domain)
@@ -33,25 +35,26 @@ def measure(
     labels = predicted if labels is None else labels
     if isinstance(query, Label):
         return predicted.astype(np.float32), labels, oracle.queries
-    distances, right = np.zeros(len(records), np.float32), predicted == labels
-    own = records[right], labels[right]
-    if not right.any():
+    distances = np.zeros(len(records), np.float32)
+    correct = predicted == labels
+    own = records[correct], labels[correct]
+    if not correct.any():
         return distances, labels, oracle.queries
     if isinstance(query, Linearised):
         assert isinstance(model, FlatModel)
-        distances[right], _ = nearest_boundary(model, *own, domain, query)
+        distances[correct], _ = nearest_boundary(model, *own, domain, query)
         return distances, labels, oracle.queries
-    # Searches need points on the far side. Random inputs nearly always supply them.
+    # Searches need points of another class. Random inputs nearly always supply them.
     noise = domain.sample(RANDOM_GOALS, generator("goals", seed))
     goals = noise, oracle(noise)
     if len(np.unique(goals[1])) == 1:
         goals = np.concatenate([noise, records]), np.concatenate([goals[1], predicted])
     if isinstance(query, Walks):
-        distances[right] = walk_lengths(
+        distances[correct] = walk_lengths(
             oracle, *own, goals, domain, query, generator("walks", seed)
         )
     else:
         from miaudit.extraction.distance.hopskipjump import hop_skip_jump
 
-        distances[right] = hop_skip_jump(oracle, *own, goals, domain, query, seed)
+        distances[correct] = hop_skip_jump(oracle, *own, goals, domain, query, seed)
     return distances, labels, oracle.queries

@@ -9,7 +9,7 @@ from miaudit.config.queries import Walks
 from miaudit.extraction.domain import Domain
 from miaudit.progress import Progress
 
-NUMBERS_AT_ONCE = 2**20
+VALUES_PER_BATCH = 2**20
 
 
 def walk_lengths(
@@ -25,27 +25,21 @@ def walk_lengths(
 
     Numbers move evenly. Bits and categories switch one after another, in random order.
     """
-    places, their_labels = goals
+    goal_records, goal_labels = goals
     lengths = np.empty((len(records), settings.walks))
-    progress, size = Progress("Walking", len(records)), 1 + NUMBERS_AT_ONCE // domain.width
+    progress = Progress("Walking", len(records))
+    size = 1 + VALUES_PER_BATCH // domain.width
     for label in np.unique(labels):
-        own, foreign = np.flatnonzero(labels == label), np.flatnonzero(their_labels != label)
-        if not len(foreign):  # the model gives one label to everything
+        own = np.flatnonzero(labels == label)
+        other_class = np.flatnonzero(goal_labels != label)
+        if not len(other_class):  # the model gives one label to everything
             lengths[own] = np.linalg.norm(domain.high - domain.low)
             continue
         starts = own.repeat(settings.walks)
-        walked = [
-            _walk(
-                ask,
-                records[part],
-                label,
-                places[rng.choice(foreign, len(part))],
-                domain,
-                settings,
-                rng,
-            )
-            for part in np.split(starts, range(size, len(starts), size))
-        ]
+        walked = []
+        for part in np.split(starts, range(size, len(starts), size)):
+            ends = goal_records[rng.choice(other_class, len(part))]
+            walked.append(_walk(ask, records[part], label, ends, domain, settings, rng))
         lengths[own] = np.concatenate(walked).reshape(len(own), -1)
         progress.advance(len(own))
     # A soft minimum: long walks say more about the noise than about the nearest boundary.
@@ -61,6 +55,7 @@ def _walk(
     settings: Walks,
     rng: np.random.Generator,
 ) -> Floats:
+    """Bisect the path from `start` to `end`, and return how far away the label changes."""
     switch = rng.random((len(start), domain.variable[-1] + 1), np.float32)[:, domain.variable]
     whole_way = end - start
 

@@ -10,6 +10,7 @@ from miaudit.errors import AuditError
 
 
 def custom_network(settings: Custom, shape: tuple[int, ...], classes: int) -> nn.Module:
+    """Call the user's factory, and check that its network gives a logit for each class."""
     try:
         factory = resolve_name(settings.factory)
     except (ImportError, AttributeError) as error:
@@ -28,7 +29,7 @@ def custom_network(settings: Custom, shape: tuple[int, ...], classes: int) -> nn
 
 
 class _ContiguousInputs(nn.Module):
-    """Users' networks often flatten with `view`, which fails on channels-last tensors."""
+    """Makes inputs contiguous: users' networks often call `view`, which fails on channels-last."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()

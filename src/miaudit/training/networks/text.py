@@ -44,7 +44,7 @@ class TextClassifier(nn.Module):
 
 
 class _LinearThroughOneDnn(TorchFunctionMode):
-    """The same float32 products, which torch would give to MKL, slow on AMD's CPUs."""
+    """Runs float32 linear layers on oneDNN. torch would use MKL, which is slow on AMD's CPUs."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is F.linear and not kwargs:
@@ -53,6 +53,7 @@ class _LinearThroughOneDnn(TorchFunctionMode):
 
 
 def tokenize(settings: Transformer, texts: Array) -> Array:
+    """Return the texts' tokens, of shape (records, fields, length)."""
     with _loading(settings):
         tokenizer = _tokenizer(settings)
     encoded = tokenizer(
@@ -74,6 +75,7 @@ def _tokenizer(settings: Transformer):  # type: ignore[no-untyped-def]
 
 @contextmanager
 def _loading(settings: Transformer) -> Iterator[None]:
+    """Silence transformers, and explain a model or tokenizer that fails to load."""
     from transformers.utils import logging
 
     # It would report, for every model, that the classifier's head is new.

@@ -11,6 +11,7 @@ SMALLEST_SIDE = 32
 
 
 def vision_network(settings: Vision, shape: tuple[int, ...], classes: int) -> nn.Module:
+    """Return the torchvision network that `settings` names, untrained."""
     channels, height, width = shape
     if min(height, width) < SMALLEST_SIDE:
         raise AuditError(
