@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import model_key, plan_of, run_stages, specs_of, tiny
+from helpers import model_key, plan_of, specs_of, tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -196,7 +196,6 @@ def test_it_stops_when_every_valid_query_has_been_asked(tmp_path):
 )
 def test_the_targets_own_count_equals_target_queries(tmp_path, monkeypatch, attack, settings):
     plan = plan_of(tmp_path, tiny(attacks=[attack], settings={attack: settings}))
-    run_stages(plan, "load", "split", "train")
     load_model, calls = querier.load_model, []
 
     def counting(store, key, device):

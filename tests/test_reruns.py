@@ -69,9 +69,9 @@ CHANGES = {
     "an FPR": ({"fprs": [0.05]}, SHOWN | {"evaluate": 2}),
     "a table's layout": ({"tables": {"table2": {"layout": "studies"}}}, TABLE),
     "an attack's code": (code("attacks/rapid.py", "CHANGED = 1"), ATTACKED),
-    "the training code": (code("models/optimizers.py", "CHANGED = 1"), TRAINED),
+    "the training code": (code("training/optimizers.py", "CHANGED = 1"), TRAINED),
     "the tables' code": (code("report/tables.py", "CHANGED = 1"), TABLE),
-    "a comment": (code("models/trainer.py", "# a comment"), {}),
+    "a comment": (code("training/trainer.py", "# a comment"), {}),
     "reinstalling": (reinstall, {}),
     "deleting .snakemake": (lambda folder: shutil.rmtree(folder / ".snakemake"), {}),
 }

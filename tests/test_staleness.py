@@ -11,10 +11,14 @@ import numpy as np
 import pytest
 from helpers import ROOT, overlay_file, plan_of, tiny, write_images
 
+from miaudit.config.recipe import Recipe
+from miaudit.pipeline import digests
 from miaudit.pipeline.jobs import STAGES
 from miaudit.specs import ModelSpec
+from miaudit.store.code import code_sources
 
-EVERYTHING_AFTER_THE_SPLIT = {"train": 4, "score": 6, "attack": 2, "evaluate": 2}
+ONE_ATTACK = {"attack": 1, "evaluate": 1, "judge": 1}
+EVERYTHING_AFTER_THE_SPLIT = {"train": 4, "score": 6, "attack": 2, "evaluate": 2, "judge": 1}
 PRINT_KEYS = """
 import json, pathlib, helpers
 plan = helpers.plan_of(pathlib.Path(), helpers.tiny())
@@ -31,16 +35,16 @@ def new_results(before, after):
     ("overlay", "expected"),
     [
         (tiny(), {}),
-        (tiny(attacks=["loss", "watson", "lira_offline"]), {"attack": 1, "evaluate": 1}),
-        (tiny(attacks=["loss", "watson", "rmia"]), {"score": 2, "attack": 1, "evaluate": 1}),
-        (tiny(references=5), {"train": 3, "score": 6, "attack": 1, "evaluate": 1}),
-        (tiny(references=1), {"attack": 1, "evaluate": 1}),
+        (tiny(attacks=["loss", "watson", "lira_offline"]), ONE_ATTACK),
+        (tiny(attacks=["loss", "watson", "rmia"]), {"score": 2, **ONE_ATTACK}),
+        (tiny(references=5), {"train": 3, "score": 6, **ONE_ATTACK}),
+        (tiny(references=1), ONE_ATTACK),
         (tiny(recipe={"learning_rate": 0.05}), EVERYTHING_AFTER_THE_SPLIT),
         (tiny(recipe={"privacy": {"epsilon": 1}}), EVERYTHING_AFTER_THE_SPLIT),
         (tiny({"seeds": [0, 1]}), {"split": 1, **EVERYTHING_AFTER_THE_SPLIT}),
         (tiny(recipe={"shard_size": 1, "min_accuracy": 0.2}), {}),
-        (tiny(settings={"watson": {"signal": "confidence"}}), {"attack": 1, "evaluate": 1}),
-        (tiny({"fprs": [0.05]}), {"evaluate": 2}),
+        (tiny(settings={"watson": {"signal": "confidence"}}), ONE_ATTACK),
+        (tiny({"fprs": [0.05]}), {"evaluate": 2, "judge": 1}),
         (tiny({"data_dir": "elsewhere", "store_dir": "moved", "device": "cpu"}), {}),
         ({"run": ["t"], "seeds": [0], "studies": {"t": tiny()["studies"]["s"]}}, {}),
     ],
@@ -102,3 +106,13 @@ def keys_after(tmp_path_factory):
 def test_a_change_to_the_code(keys_after, file, line, models, attacks):
     changed = keys_after(file, line)
     assert (changed["ModelSpec"], changed["AttackSpec"]) == (models, attacks)
+
+
+def test_an_estimator_depends_on_its_training_and_not_on_what_only_audits_run(monkeypatch):
+    monkeypatch.setattr(digests, "code_digest", code_sources)
+    forest = Recipe(estimator={"name": "sklearn.ensemble.RandomForestClassifier"})
+    modules = {name.removeprefix("miaudit.") for name in digests.training_code(forest, "target")}
+    assert modules >= {"training.fitting", "training.roles", "models.estimator", "models.cloning"}
+    unrelated = ("auditing", "records", "attacks", "data.tables", "training.trainer")
+    unrelated += ("models.endpoint", "models.mlflow", "models.onnx", "models.boosters")
+    assert not [name for name in modules if name.startswith(unrelated)]

@@ -1,8 +1,8 @@
 """Each candidate's influence on the labels that the target gave to the logged queries.
 
-The target's logits are modelled as a *prior*, a model fitted to all labelled candidates, plus Σ λ_i
-k(x, x_i) g_i. The kernel k is linear, and g_i is the direction in which training on candidate i
-moves the logits. That has one unknown for each candidate, far fewer than a surrogate.
+The target's logits are modelled as a *prior*, a model fitted to all labelled candidates, plus
+Σ λ_i k(x, x_i) g_i. The kernel k is linear, and g_i is the direction in which training on candidate
+i moves the logits. That has one unknown for each candidate, far fewer than a surrogate has.
 """
 
 import torch

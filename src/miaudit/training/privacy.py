@@ -141,9 +141,8 @@ class _OpacusLayer(nn.Module):
 
 def _hookable_copy(network: nn.Module) -> nn.Module:
     """Return a copy for Opacus to hook. It shares the weights, and leaves the network as it is."""
-    hookable = copy.deepcopy(
-        network, {id(parameter): parameter for parameter in network.parameters()}
-    )
+    shared = {id(parameter): parameter for parameter in network.parameters()}
+    hookable = copy.deepcopy(network, memo=shared)
     batch = [0]  # the size of the current batch, which the hook sets and the layers read
     hookable.register_forward_pre_hook(lambda _, inputs: batch.__setitem__(0, len(inputs[0])))
     for parent in list(hookable.modules()):
