@@ -5,7 +5,7 @@ from helpers import ROOT, config_of, overlay_file, plan_of, tiny
 
 from miaudit.errors import AuditError
 from miaudit.pipeline.reference import reference
-from miaudit.report.printed import _figures
+from miaudit.report.paper_results import load_paper_results
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_each_overlay_plans_without_data_and_has_the_views_that_name_it(tmp_path
 
 def test_every_printed_figure_belongs_to_a_study_of_the_papers():
     studies = config_of(overlay_file("paper")).studies
-    for study, attack, _ in _figures():
+    for study, attack, _ in load_paper_results():
         assert studies[study].paper
         assert attack.partition("@")[0] in ("", *studies[study].attacks)
 

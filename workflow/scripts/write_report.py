@@ -1,7 +1,7 @@
 """Write the HTML page and the summary for the terminal."""
 
 from miaudit.pipeline.script import report_job
-from miaudit.report.page import write_report
+from miaudit.report.study_page import write_report
 
 with report_job() as (call, spec):
     page, summary = call.outputs

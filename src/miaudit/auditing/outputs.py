@@ -13,7 +13,7 @@ from miaudit.arrays import Floats
 from miaudit.auditing.membership import Membership
 from miaudit.evaluation.roc import Roc
 from miaudit.report.audit_page import audit_page
-from miaudit.report.audit_words import conclusion
+from miaudit.report.audit_text import conclusion
 from miaudit.report.results import write_csv
 from miaudit.store.files import atomic, write_text
 

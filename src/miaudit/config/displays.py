@@ -1,4 +1,4 @@
-"""Tables and figures: views of the results of some studies."""
+"""Settings of the tables and figures that show the studies' results."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
@@ -17,14 +17,10 @@ def utility_metrics() -> "dict[str, type[Task]]":
 
 
 def metric_names(fprs: Iterable[float]) -> list[str]:
-    """The columns of `metrics.csv` that a view can average over seeds."""
+    """Return the columns of `metrics.csv` that a table or figure can average over seeds."""
     at_fpr = ("tpr_at_fpr", "threshold_tpr", "threshold_fpr")
     return [
-        *(
-            "auc",
-            "balanced_accuracy",
-            "best_balanced_accuracy",
-        ),
+        *("auc", "balanced_accuracy", "best_balanced_accuracy"),
         *utility_metrics(),
         *("models_trained", "target_queries", "noise_multiplier", "epsilon"),
         *("fidelity", "surrogate_accuracy"),
@@ -42,7 +38,7 @@ class Display(Settings):
     metrics: tuple[str, ...] = ("tpr_at_fpr_0.001", "auc", "balanced_accuracy")
     """Columns of `metrics.csv` to show."""
     overlays: tuple[str, ...] = ()
-    """Config files that have studies for this view, to name when the present one has none."""
+    """Config files to suggest if no selected study belongs to this table or figure."""
 
 
 class TableSettings(Display):

@@ -1,6 +1,6 @@
 # The papers' tables and figures. A config gives them their studies; "*" is every one that it runs.
 tables:
-  table1: {title: Accuracy of the target models, layout: accuracy, studies: ["*"]}
+  table1: {title: Train and test performance of the target models, layout: accuracy, studies: ["*"]}
   table2:
     title: Attack performance
     studies: ["*"]

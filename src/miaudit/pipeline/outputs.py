@@ -21,7 +21,7 @@ KINDS = {
     "metrics": ("results", ["metrics.csv"]),
     "table": ("tables", ["tables/{}.csv", "tables/{}.md", "tables/{}.tex"]),
     "figure": ("figures", ["figures/{}.png", "figures/{}.pdf"]),
-    "report": ("page", ["report.html", "summary.txt"]),
+    "report": ("study_page", ["report.html", "summary.txt"]),
 }
 
 

@@ -1,1 +1,1 @@
-"""Tables, figures and the HTML page."""
+"""Tables, figures and the HTML pages of studies and audits."""

@@ -1,33 +1,33 @@
-"""The papers' figures, as PNG and PDF."""
+"""Writing a figure, as PNG and PDF."""
 
 from pathlib import Path
 from textwrap import fill
 
-from miaudit.report import ablations, curves
-from miaudit.report.results import load_results, with_columns
-from miaudit.report.words import in_table_order, provenance
+from miaudit.report import ablation_figures, score_figures
+from miaudit.report.formatting import provenance
+from miaudit.report.results import in_table_order, load_results, with_columns
 from miaudit.specs import ReportSpec
 from miaudit.store.entries import Store
 from miaudit.store.files import atomic
 
 LAYOUTS = {
-    "roc": curves.roc,
-    "calibration": curves.calibration,
-    "scores": curves.scores,
-    "lines": ablations.lines,
-    "bars": ablations.bars,
-    "matrix": ablations.matrix,
+    "roc": score_figures.roc,
+    "calibration": score_figures.calibration,
+    "scores": score_figures.scores,
+    "lines": ablation_figures.lines,
+    "bars": ablation_figures.bars,
+    "matrix": ablation_figures.matrix,
 }
-LETTERS_AN_INCH = 12
+CHARACTERS_PER_INCH = 12
 
 
 def write_figure(store: Store, spec: ReportSpec, *paths: Path) -> None:
-    (view,) = spec.figures.values()
+    (settings,) = spec.figures.values()
     results = in_table_order(load_results(store, spec))
-    results = with_columns(results, [view.x, view.by, *view.metrics])
-    figure = LAYOUTS[view.layout](store, results, view)
-    width = int(LETTERS_AN_INCH * figure.get_figwidth())
-    heading = "\n".join(fill(line, width) for line in (view.title, provenance(results)))
+    results = with_columns(results, [settings.x, settings.by, *settings.metrics])
+    figure = LAYOUTS[settings.layout](store, results, settings)
+    width = int(CHARACTERS_PER_INCH * figure.get_figwidth())
+    heading = "\n".join(fill(line, width) for line in (settings.title, provenance(results)))
     figure.suptitle(heading, fontsize="medium", parse_math=False)
     for path in paths:
         with atomic(path) as scratch:

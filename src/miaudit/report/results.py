@@ -1,22 +1,25 @@
-"""The results as a frame, and `metrics.csv`."""
+"""Loading the results as a data frame, and writing `metrics.csv`."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
+from miaudit.attacks.registry import ATTACKS
 from miaudit.config.displays import utility_metrics
 from miaudit.errors import AuditError, unknown
-from miaudit.evaluation.stage import load_metrics
+from miaudit.evaluation.roc import Roc
+from miaudit.evaluation.stage import load_metrics, load_outcome
 from miaudit.specs import ReportSpec
 from miaudit.store.entries import Store
 from miaudit.store.files import write_text
 
-FIRST = [
+FIRST_COLUMNS = [
     *("study", "dataset", "model", "seed", "attack", "auc", "balanced_accuracy"),
     *("tpr_at_fpr_0.01", "tpr_at_fpr_0.001", "models_trained", "target_queries"),
 ]
-OPTIONAL = (
+# Prefixes of the columns that only some studies have.
+OPTIONAL_COLUMNS = (
     *("noise_multiplier", "epsilon", "threshold_tpr", "threshold_fpr"),
     *("query_budget", "fidelity", "surrogate_accuracy", "auxiliary", "perturbation"),
 )
@@ -25,7 +28,7 @@ PARTICULAR_TO_THE_RUN = ["seconds", "training_seconds", "evaluation"]
 
 
 def load_results(store: Store, spec: ReportSpec) -> pd.DataFrame:
-    """A row for each study, seed and attack."""
+    """Return a row for each study, seed and attack."""
     frame = pd.DataFrame(
         result.columns | load_metrics(store, result.evaluation) | {"evaluation": result.evaluation}
         for result in spec.results
@@ -34,14 +37,27 @@ def load_results(store: Store, spec: ReportSpec) -> pd.DataFrame:
         frame["epsilon"] = frame["epsilon"].astype(float)
     if "query_budget" in frame:
         frame["query_budget"] = frame["query_budget"].astype("Int64")
-    return frame[[*FIRST, *(name for name in frame if name not in FIRST)]]
+    return frame[[*FIRST_COLUMNS, *frame.columns.drop(FIRST_COLUMNS)]]
+
+
+def load_curves(store: Store, results: pd.DataFrame) -> list[Roc]:
+    """Return each result's ROC curve."""
+    return [Roc.of(*load_outcome(store, key)) for key in results["evaluation"]]
+
+
+def in_table_order(results: pd.DataFrame) -> pd.DataFrame:
+    """Sort studies as the config lists them, and attacks as the papers do."""
+    ranks = {"study": list(results["study"].unique()), "attack": list(ATTACKS)}
+    return results.sort_values(
+        ["study", "attack"], key=lambda column: column.map(ranks[column.name].index), kind="stable"
+    )
 
 
 def with_columns(results: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """Columns that only some studies have are added empty. Any other has to be there."""
+    """Add the missing optional columns as NaN, and raise an error for any other missing one."""
     absent = [name for name in names if name not in results]
     for name in absent:
-        if not name.startswith((*OPTIONAL, *utility_metrics())):
+        if not name.startswith((*OPTIONAL_COLUMNS, *utility_metrics())):
             raise AuditError(f"A table or figure has an {unknown('column', name, results)}")
     return results.assign(**dict.fromkeys(absent, float("nan")))
 

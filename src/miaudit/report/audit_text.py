@@ -1,34 +1,21 @@
-"""An audit's summary, in plain words."""
-
-from textwrap import shorten
-from typing import Any
+"""An audit's conclusion, assumptions and advice, in plain words for the model's owner."""
 
 from miaudit.config.tasks import task_class
+from miaudit.report.formatting import exact_percent, percent
+from miaudit.report.verdict_text import Summary, failed_controls, subgroup_name, utility
 
-Summary = dict[str, Any]
-
-SIZE_MISMATCH = 0.05
+SIZE_MISMATCH = 0.05  # between a reference's training set and the model's, as a share
 NOTICEABLY_WORSE = 0.0005  # a smaller difference of two TPRs is lost in rounding
-CONTROLS = {
-    "blind": "Without the model, members cannot be told from non-members",
-    "swapped": "The non-members do not look like the training set",
-    "fit": "The model fits its members as a model that trained on them would",
-    "accuracy": "On other records, the references predict about as well as the model",
-    "expected_leak": "The model leaks about as much as the references do",
-    "agreement": "The model predicts about as the references do",
-    "refit": "The model does not look as if it trained on both files",
-}
-CHECK = (
-    "Check that --members holds the whole training set, that the model never trained on "
-    "--nonmembers, that --label names the column that it predicts, and that the records are "
-    "scaled and encoded as in training. If it trained in a way that the references do not know, "
-    "such as with sample weights, give --train."
-)
+ENOUGH_NONMEMBERS = 3_000
+ENOUGH_REFERENCES = 32
 STEPS = {
     "match": "Hold non-members out at random from the same data as the members, prepare both "
     "alike, and audit again. If an id column is what differs, name it with --id.",
     "swap": "Exchange --members and --nonmembers.",
-    "check": CHECK,
+    "check": "Check that --members holds the whole training set, that the model never trained on "
+    "--nonmembers, that --label names the column that it predicts, and that the records are "
+    "scaled and encoded as in training. If it trained in a way that the references do not know, "
+    "such as with sample weights, give --train.",
     "records": "Read private/most_exposed.csv, and ask whether those records belong in training.",
     "regularise": "Make the model memorise less: shallower trees, larger leaves, fewer epochs, "
     "more regularisation. Then audit again.",
@@ -53,42 +40,25 @@ LEAK_TITLES = {
 }
 
 
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{100 * share:.1f}%"
-
-
-def utility(summary: Summary, part: str, of_references: bool = False) -> str | None:
-    """Format the model's or the references' utility, where `part` is `train` or `test`."""
-    task = task_class(summary["task"])
-    value = (summary["references"] if of_references else summary)[f"{part}_{task.utility_name}"]
-    return None if value is None else format(value, task.utility_format)
-
-
-def tone(summary: Summary) -> str:
-    """What the page's colour follows: the risk, unless a low one is in doubt."""
-    undecided = summary["gate"] and summary["gate"]["outcome"] == "undecided"
-    in_doubt = summary["risk"] == "low" and (summary["missing"] or undecided)
-    return "unknown" if in_doubt else summary["risk"] or "unknown"
-
-
 def conclusion(summary: Summary) -> tuple[str, list[str]]:
-    """A title, and its paragraphs."""
-    title, paragraphs = {"leak": _leak, "no_leak_found": _no_leak, "confounded": _confounded}[
-        summary["verdict"]
-    ](summary)
+    """Return the verdict as a title and its paragraphs."""
+    describe = {"leak": _leak, "no_leak_found": _no_leak, "confounded": _confounded}
+    title, paragraphs = describe[summary["verdict"]](summary)
     if summary["missing"] and summary["risk"] == "low":
         found = "a small leak" if summary["verdict"] == "leak" else "no leak"
         title = f"Incomplete audit: it found {found}, and may have missed a large one"
     paragraphs += [MISSING[name] for name in summary["missing"]]
-    return title, paragraphs + ([_gate(summary)] if summary["gate"] else [])
+    if summary["gate"]:
+        paragraphs.append(_gate(summary))
+    return title, paragraphs
 
 
 def _gate(summary: Summary) -> str:
     gate, ceiling = summary["gate"], summary["ceiling"]
-    limit = f"the limit of {100 * gate['fail_above']:g}%"
+    limit = f"the limit of {exact_percent(gate['fail_above'])}"
     if gate["outcome"] == "failed":
         return f"The release gate failed: {percent(summary['worst']['tpr'])} is over {limit}."
-    reach = f"The 95% interval for {_whose(ceiling)} reaches {percent(ceiling['high'])}"
+    reach = f"The 95% interval for {subgroup_name(ceiling)} reaches {percent(ceiling['high'])}"
     if gate["outcome"] == "passed":
         return f"The release gate passed. {reach}, which is the highest, and is under {limit}."
     reasons = gate["reasons"]
@@ -96,7 +66,7 @@ def _gate(summary: Summary) -> str:
     if set(reasons) - {"interval", "recipe_leaks"}:
         return f"{sentences[0]} A pass needs a complete audit in which every control holds."
     if "interval" in reasons:
-        more = ", or with --references 32" * bool(ceiling["references"])
+        more = ", or with --references 32" if ceiling["references"] else ""
         sentences.append(f"{reach}, over {limit}. It narrows with more --nonmembers{more}.")
     if "recipe_leaks" in reasons:
         expected = percent(summary["references"]["expected"]["tpr"])
@@ -104,20 +74,13 @@ def _gate(summary: Summary) -> str:
     return " ".join(sentences)
 
 
-def _whose(finding: dict[str, Any]) -> str:
-    if finding["kind"] == "all":
-        return "all members"
-    if finding["name"] is None:
-        return f"a small {finding['kind']}, which is not named"
-    return f"the {finding['kind']} '{shorten(finding['name'], 60, placeholder='...')}'"
-
-
-def _worse_than_the_whole(summary: Summary) -> list[str]:
+def _worst_case(summary: Summary) -> list[str]:
+    """Describe the worst attack, class or group, if it is worse than the headline result."""
     worst = summary["worst"]
     if worst["tpr"] < summary["tpr_at_fpr_0.01"] + NOTICEABLY_WORSE:
         return []
     if worst["kind"] != "all":
-        lead = f"The risk is highest in {_whose(worst)}: an attacker could name"
+        lead = f"The risk is highest in {subgroup_name(worst)}: an attacker could name"
     elif worst["attack"] != summary["attack"]:
         lead = f"The attack {worst['attack']} does best: it could name"
     else:
@@ -127,7 +90,8 @@ def _worse_than_the_whole(summary: Summary) -> list[str]:
     return [f"{lead} {percent(worst['tpr'])} of {whose} members at 1% false alarms ({interval})."]
 
 
-def _named(summary: Summary, fpr: float) -> str:
+def _true_positives(summary: Summary, fpr: float) -> str:
+    """Format the count of true positives at an FPR, with the TPR and its interval."""
     share, low, high = (summary[f"tpr_at_fpr_{fpr:g}{end}"] for end in ("", "_low", "_high"))
     count = round(share * summary["members"])
     return f"{count:,} ({percent(share)}; 95% interval {percent(low)} to {percent(high)})"
@@ -136,35 +100,38 @@ def _named(summary: Summary, fpr: float) -> str:
 def _leak(summary: Summary) -> tuple[str, list[str]]:
     paragraphs = [
         f"Of all {summary['members']:,} training records, an attacker could name "
-        f"{_named(summary, 0.01)} while wrongly naming 1% of other records. Guessing would name 1%."
+        f"{_true_positives(summary, 0.01)} while wrongly naming 1% of other records. "
+        "Guessing would name 1%."
     ]
     if summary["too_few_nonmembers_0.01"]:
         paragraphs.append("With under 100 non-members, that is the figure at no false alarm.")
     elif summary["too_few_nonmembers_0.001"]:
         paragraphs.append(
             f"With no false alarm among the {summary['nonmembers']:,} non-members, it is "
-            f"{_named(summary, 0.001)}. Measuring 0.1% false alarms takes 1,000 of them."
+            f"{_true_positives(summary, 0.001)}. Measuring 0.1% false alarms takes 1,000 of them."
         )
     else:
-        paragraphs.append(f"At 0.1% false alarms, it is {_named(summary, 0.001)}.")
+        paragraphs.append(f"At 0.1% false alarms, it is {_true_positives(summary, 0.001)}.")
     if (precision := summary["precision_at_fpr_0.01"]) is not None:
         paragraphs.append(
-            f"If {100 * summary['base_rate']:g}% of the records that the attacker tries are in the "
-            f"training set, then {percent(precision)} of those named at 1% false alarms really are."
+            f"If {exact_percent(summary['base_rate'])} of the records that the attacker tries are "
+            f"in the training set, then {percent(precision)} of those named at 1% false alarms "
+            "really are."
         )
-    if failed := [name for name, own in summary["controls"].items() if not own["passed"]]:
+    if failed := failed_controls(summary):
         paragraphs.append(f"The real leak may be larger. {_cause(summary, failed[0])}")
-    return LEAK_TITLES[summary["risk"]], [*_worse_than_the_whole(summary), *paragraphs]
+    return LEAK_TITLES[summary["risk"]], [*_worst_case(summary), *paragraphs]
 
 
 def _no_leak(summary: Summary) -> tuple[str, list[str]]:
-    most = (percent(summary[f"tpr_at_fpr_{fpr}_high"]) for fpr in (0.01, 0.001))
     return "No leak found by this audit", [
         f"The attack did no better than chance on {summary['members']:,} training records and "
-        f"{summary['nonmembers']:,} others. At 1% false alarms it named {_named(summary, 0.01)}.",
-        "This audit could have missed a leak in which the attack names up to {} of the members at "
-        "1% false alarms, or {} at 0.1%. A stronger attack may find more, and a few records may "
-        "be exposed where the average is not.".format(*most),
+        f"{summary['nonmembers']:,} others. At 1% false alarms it named "
+        f"{_true_positives(summary, 0.01)}.",
+        "This audit could have missed a leak in which the attack names up to "
+        f"{percent(summary['tpr_at_fpr_0.01_high'])} of the members at 1% false alarms, or "
+        f"{percent(summary['tpr_at_fpr_0.001_high'])} at 0.1%. A stronger attack may find more, "
+        "and a few records may be exposed where the average is not.",
     ]
 
 
@@ -177,19 +144,22 @@ def _confounded(summary: Summary) -> tuple[str, list[str]]:
 
 
 def _remedy(control: str) -> str:
+    """Return the key in `STEPS` of the advice for a failed control."""
     return {"blind": "match", "swapped": "swap"}.get(control, "check")
 
 
 def _cause(summary: Summary, control: str) -> str:
-    """What the failed `control` found."""
-    references, measure = summary["references"], task_class(summary["task"]).utility_title
+    """Describe what a failed control found."""
+    references = summary["references"]
+    measure = task_class(summary["task"]).utility_title
     match control:
         case "blind":
-            where = f" They differ most in: {', '.join(summary['differing'])}."
+            columns = ", ".join(summary["differing"])
+            where = f" They differ most in: {columns}." if columns else ""
             return (
                 "A classifier that never sees the model tells the members from the non-members, "
                 f"with an AUC of {summary['blind_auc']:.3f}, where chance is 0.5."
-                f"{where * bool(summary['differing'])} The attack's AUC of {summary['auc']:.3f} "
+                f"{where} The attack's AUC of {summary['auc']:.3f} "
                 "mixes that difference with any leak."
             )
         case "swapped":
@@ -211,13 +181,16 @@ def _cause(summary: Summary, control: str) -> str:
             )
         case "expected_leak":
             expected, worst = references["expected"], summary["worst"]
-            where = f" In {_whose(worst)} they give away {percent(worst['tpr'])} of their members."
-            return (
+            text = (
                 "The model leaks far less than models of its recipe do, so it probably did not "
                 "train on these members alone, as they were given. The attack's AUC is "
                 f"{expected['auc']:.3f} on the references, and {expected['target_auc']:.3f} on "
-                f"the model.{where * bool(worst['references'])}"
+                "the model."
             )
+            if worst["references"]:
+                share = percent(worst["tpr"])
+                text += f" In {subgroup_name(worst)} they give away {share} of their members."
+            return text
         case "agreement":
             return (
                 "The model's predictions differ from the references' far more than those differ "
@@ -230,6 +203,7 @@ def _cause(summary: Summary, control: str) -> str:
 
 
 def assumptions(summary: Summary) -> list[str]:
+    """List what the audit assumed about the attacker and the data."""
     references = summary["references"]
     outputs = "confidences" if task_class(summary["task"]).has_classes else "predictions"
     sees = "only the predicted class" if summary["labels_only"] else f"the model's {outputs}"
@@ -237,36 +211,37 @@ def assumptions(summary: Summary) -> list[str]:
     lines = [
         f"The attacker has each record in full, with its label, asks about it {asks}, and "
         f"sees {sees}.",
-        "The members and the non-members come from one source, and were parted at random.",
+        "The members and the non-members come from one source, and were split at random.",
     ]
     if references["count"]:
-        knows = " They trained on the records under attack, so the attacker knows those in advance."
-        lines.append(
-            f"The attacker has {references['count']} reference models: {references['recipe']}."
-            + knows * summary["online"]
-        )
+        line = f"The attacker has {references['count']} reference models: {references['recipe']}."
+        if summary["online"]:
+            line += " They trained on the attacked records, so the attacker knows those in advance."
+        lines.append(line)
     if size := references["training_size"]:
         own = references["target_training_size"]
-        mismatch = abs(size / own - 1) > SIZE_MISMATCH
-        lines.append(
-            f"{'A mismatch in size: a' if mismatch else 'A'} reference trained on {size:,} "
-            f"records, and the model on {own:,}." + " That can understate the risk." * mismatch
-        )
+        sizes = f"reference trained on {size:,} records, and the model on {own:,}."
+        if abs(size / own - 1) > SIZE_MISMATCH:
+            lines.append(f"A mismatch in size: a {sizes} That can understate the risk.")
+        else:
+            lines.append(f"A {sizes}")
     lines += [f"Set aside: {count:,} rows ({why})." for why, count in summary["set_aside"].items()]
     return [*lines, *summary["caveats"]]
 
 
 def next_steps(summary: Summary) -> list[str]:
-    verdict, count = summary["verdict"], summary["references"]["count"]
-    remedies = {_remedy(name) for name, own in summary["controls"].items() if not own["passed"]}
+    """List the advice that applies to this audit."""
+    verdict = summary["verdict"]
+    remedies = set(map(_remedy, failed_controls(summary)))
     leaks = summary["risk"] in ("moderate", "high")
+    gives_confidences = task_class(summary["task"]).has_classes and not summary["labels_only"]
     applying = {
         **{name: name in remedies for name in ("match", "swap", "check")},
         "records": verdict == "leak",
         "regularise": leaks,
-        "labels": leaks and task_class(summary["task"]).has_classes and not summary["labels_only"],
+        "labels": leaks and gives_confidences,
         "privacy": verdict != "confounded",
-        "nonmembers": summary["nonmembers"] < 3_000,
-        "more": summary["risk"] == "low" and 0 < count < 32,
+        "nonmembers": summary["nonmembers"] < ENOUGH_NONMEMBERS,
+        "more": summary["risk"] == "low" and 0 < summary["references"]["count"] < ENOUGH_REFERENCES,
     }
     return [STEPS[name] for name, applies in applying.items() if applies]

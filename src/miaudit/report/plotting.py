@@ -1,5 +1,6 @@
-"""What all figures share: panels, and a steady look for each attack."""
+"""Matplotlib helpers for all figures: panels, a fixed colour for each attack, and the legend."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -7,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from miaudit.attacks.registry import ATTACKS
-from miaudit.report.words import attack_title
+from miaudit.report.formatting import attack_title
 
 # In the registry's order, and all dark enough for a thin line.
 COLOURS = [
@@ -17,9 +18,10 @@ COLOURS = [
 ]
 
 
-def panels(count: int, across: int | None = None) -> tuple[Figure, list[Axes]]:
+def make_panels(count: int, across: int | None = None) -> tuple[Figure, list[Axes]]:
+    """Return a figure with `count` panels, `across` of them to a row."""
     across = across or (2 if count == 4 else min(count, 3))
-    down = -(-count // across)
+    down = math.ceil(count / across)
     figure = Figure(figsize=(max(7.0, 4.0 * across), 3.6 * down + 1.2), layout="constrained")
     axes = list(figure.subplots(down, across, squeeze=False).flat)
     for spare in axes[count:]:
@@ -27,8 +29,8 @@ def panels(count: int, across: int | None = None) -> tuple[Figure, list[Axes]]:
     return figure, axes[:count]
 
 
-def series_look(row: pd.Series, by: str, rank: int) -> dict[str, Any]:
-    """The label and colour of the `rank`th series, which the column `by` tells apart."""
+def series_style(row: pd.Series, by: str, rank: int) -> dict[str, Any]:
+    """Return the label and colour of the `rank`th series of a figure grouped by `by`."""
     if by != "attack":
         return {"label": str(row[by]), "color": f"C{rank}"}
     colour = COLOURS[list(ATTACKS).index(row["attack"]) % len(COLOURS)]
@@ -36,6 +38,7 @@ def series_look(row: pd.Series, by: str, rank: int) -> dict[str, Any]:
 
 
 def add_legend(figure: Figure, title: str | None = None) -> None:
+    """Add one legend under all the panels, with each label once."""
     pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     entries = {label: handle for each in pairs for handle, label in each}
     across = min(len(entries), int(figure.get_figwidth() // 3))

@@ -1,0 +1,53 @@
+"""The wording of a verdict that an audit's page and a study's page have in common."""
+
+from textwrap import shorten
+from typing import Any
+
+from miaudit.config.tasks import task_class
+from miaudit.report.formatting import format_metric
+
+Summary = dict[str, Any]
+
+CONTROLS = {
+    "blind": "Without the model, members cannot be told from non-members",
+    "swapped": "The non-members do not look like the training set",
+    "fit": "The model fits its members as a model that trained on them would",
+    "accuracy": "On other records, the references predict about as well as the model",
+    "expected_leak": "The model leaks about as much as the references do",
+    "agreement": "The model predicts about as the references do",
+    "refit": "The model does not look as if it trained on the non-members too",
+}
+
+
+def banner_level(summary: Summary) -> str:
+    """Return the CSS class of the verdict's banner: the risk, or `unknown` if it is in doubt."""
+    undecided = summary["gate"] and summary["gate"]["outcome"] == "undecided"
+    in_doubt = summary["risk"] == "low" and (summary["missing"] or undecided)
+    return "unknown" if in_doubt else summary["risk"] or "unknown"
+
+
+def verdict_label(summary: Summary) -> str:
+    """Return the verdict in a few words, such as `leak, high risk`."""
+    if summary["verdict"] == "leak":
+        return f"leak, {summary['risk']} risk"
+    return summary["verdict"].replace("_", " ")
+
+
+def failed_controls(summary: Summary) -> list[str]:
+    return [name for name, control in summary["controls"].items() if not control["passed"]]
+
+
+def subgroup_name(finding: dict[str, Any]) -> str:
+    """Name the records that a finding is about, such as `the class '3'`."""
+    if finding["kind"] == "all":
+        return "all members"
+    if finding["name"] is None:
+        return f"a small {finding['kind']}, which is not named"
+    return f"the {finding['kind']} '{shorten(finding['name'], 60, placeholder='...')}'"
+
+
+def utility(summary: Summary, part: str, of_references: bool = False) -> str | None:
+    """Format the model's or the references' utility, where `part` is `train` or `test`."""
+    metric = f"{part}_{task_class(summary['task']).utility_name}"
+    value = (summary["references"] if of_references else summary)[metric]
+    return None if value is None else format_metric(metric, value)
