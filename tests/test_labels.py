@@ -6,6 +6,7 @@ import pytest
 from auditing import audit, fitted, forest, noisy
 
 from miaudit import AuditError
+from miaudit.config.audit import AuditSettings
 from miaudit.config.data import TableFile
 from miaudit.data.spelling import AMBIGUOUS, UNKNOWN, match
 from miaudit.data.tables import read_table
@@ -13,6 +14,7 @@ from miaudit.models.base import Expectation
 from miaudit.records.joining import join
 from miaudit.records.labels import Labels
 from miaudit.records.records import Records
+from miaudit.records.sources import read_source
 
 DISTINCT = [
     [16777216, 16777217, 16777218],
@@ -129,6 +131,16 @@ def test_a_missing_label_is_refused(tmp_path, names, marker):
             audit(tmp_path, target, *files, label="y", **PLAIN)
     with pytest.raises(AuditError, match="row 2 has no label"):
         read_table(TableFile(kind="table", path=files[1], label="y"))
+
+
+def test_studies_and_audits_read_a_regression_label_as_they_read_features(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x;y\n0,5;1.200 €\n1,5;2.400,5 €\n2,5;-3 €\n")
+    settings, expected = AuditSettings(label="y", task="regression"), np.array([1200, 2400.5, -3])
+    records = join({"members": read_source(path, "", settings, Expectation())}, Expectation())
+    labels = Labels.of_numbers(records)
+    assert np.array(labels.keys, float)[labels.codes].tolist() == expected.tolist()
+    table = read_table(TableFile(kind="table", path=path, label="y", task="regression"))
+    np.testing.assert_allclose(table.labels, (expected - expected.mean()) / expected.std())
 
 
 def test_a_label_that_could_be_either_class_is_refused(tmp_path):

@@ -245,6 +245,12 @@ def test_uci_styles(tmp_path, gives_the_table, name):
     gives_the_table(tmp_path / "t.data", columns=tuple(TABLE))
 
 
+def test_a_record_that_holds_the_labels_name_is_no_header(tmp_path):
+    (path := tmp_path / "t.csv").write_text("1,n\n2,y\n3,n\n4,y\n")
+    assert study(path, columns=("x", "y"))[1] == [0, 1, 0, 1]
+    assert inputs_of([path], columns="x,y")["x"].tolist() == [1, 2, 3, 4]
+
+
 def test_an_apostrophe_is_no_quote(tmp_path):
     (tmp_path / "a.csv").write_text("word,y\n'tis,0\n'quoted',1\nboys',0\n")
     assert inputs_of([tmp_path / "a.csv"])["word"].tolist() == ["'tis", "'quoted'", "boys'"]

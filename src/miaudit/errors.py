@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
-SHORT_WRITE = re.compile(r"\d+ requested and \d+ written")  # as NumPy puts it
+SHORT_WRITE = re.compile(r"\d+ requested and \d+ written")  # NumPy's message on a full disk
 
 
 class AuditError(Exception):
@@ -17,8 +17,8 @@ class AuditError(Exception):
 
 
 def explain(error: BaseException) -> str | None:
-    """A message for the user, unless the error is a bug."""
-    # Compiled libraries pass the system's words on in errors of their own.
+    """Return a message for the user, or None if the error is a bug."""
+    # Compiled libraries wrap the system's message in their own error types.
     for cause in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
         if cause in str(error) or SHORT_WRITE.search(str(error)):
             return f"The disk is full ({error}). Make room and run again: finished work is kept."
@@ -36,12 +36,13 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
 
 
 def require_extra(module: str, extra: str) -> None:
+    """Raise an error with the command that installs `extra`, if `module` is not installed."""
     if find_spec(module) is None:
         raise AuditError(f"This needs {module}. Run: {_install_command(extra)}")
 
 
 def _install_command(extra: str) -> str:
-    """By the packages' own names, which works however miaudit itself was installed."""
+    """Return a pip command that names the extra's packages, to work for any kind of install."""
     from importlib.metadata import requires
 
     from packaging.requirements import Requirement

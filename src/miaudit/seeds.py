@@ -6,7 +6,7 @@ import numpy as np
 
 
 def derive_seed(*purpose: str | int) -> int:
-    """A hash, so that no stream says anything about another."""
+    """Return a seed that is a hash of its purpose, so that streams are independent."""
     return int.from_bytes(hashlib.sha256(repr(purpose).encode()).digest()[:7])
 
 

@@ -8,15 +8,15 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import TypeVar
 
-MOST_THREADS = 8  # for reading files, which more would not speed up
+MAX_THREADS = 8  # for reading files, which more would not speed up
 
-Given = TypeVar("Given")
-Made = TypeVar("Made")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def in_threads(work: Callable[[Given], Made], items: Iterable[Given]) -> Iterator[Made]:
-    """Spread work that releases the interpreter's lock over the cores, and keep its order."""
-    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Map `work` over the items in threads, in order. It gains only if `work` releases the GIL."""
+    with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
         yield from pool.map(work, items)
 
 

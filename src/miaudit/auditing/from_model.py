@@ -89,6 +89,7 @@ def _ask_target(
     model: Model, sources: Mapping[str, Any], settings: AuditSettings
 ) -> tuple[Fitted, Candidates, Membership]:
     kind, expects = task_class(model.task or DEFAULT_TASK), model.expects
+    settings = settings.model_copy(update={"task": model.task})
     records = join(
         {n: read_source(each, n, settings, expects) for n, each in sources.items()}, expects
     )

@@ -1,4 +1,4 @@
-"""Score tables as users write them: in any order of rows, with any kind of record id."""
+"""Reading score tables as users write them: in any order of rows, with any kind of record id."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from miaudit.arrays import NEVER, Array, Floats, Ints, Mask
 from miaudit.data.columns import find_column, plain_name
 from miaudit.data.dataset import MAX_CLASSES
-from miaudit.data.sheets import read_parquet
+from miaudit.data.table_files import read_parquet
 from miaudit.errors import AuditError
 from miaudit.signals.table import FORMAT_VERSION
 from miaudit.store.entries import check_format
@@ -19,6 +19,8 @@ from miaudit.store.entries import check_format
 
 @dataclass(frozen=True)
 class ScoreFile:
+    """One model's outputs on its records, sorted by record id."""
+
     path: Path
     records: pd.Index
     labels: Ints
@@ -49,7 +51,7 @@ def read_score_file(path: Path, group: str | None = None) -> ScoreFile:
     kind = "probabilities" if "probabilities" in present and "logits" not in present else "logits"
     logits = _logits(column(kind), kind, path)
     labels, member = (
-        _constant(column(name).to_numpy(), rows, name, path) for name in ("label", "member")
+        _per_record(column(name).to_numpy(), rows, name, path) for name in ("label", "member")
     )
     if labels.dtype.kind not in "biuf" or not np.isin(labels, np.arange(logits.shape[1])).all():
         raise AuditError(f"{path}: `label` should number the {logits.shape[1]} classes from 0.")
@@ -62,22 +64,27 @@ def read_score_file(path: Path, group: str | None = None) -> ScoreFile:
 
 
 def _by_record_and_view(codes: Ints, view: Array, path: Path) -> Ints:
+    """Return the file's row for each record and view, of shape (records, views)."""
     views, names = pd.factorize(view, sort=True)
-    rows = np.full((codes.max() + 1, min(len(names), len(codes) // (codes.max() + 1))), -1)
-    if rows.size == len(codes) and rows.shape[1] == len(names):
-        rows[codes, views] = np.arange(len(codes))
+    records = codes.max() + 1
+    rows = np.full(len(codes), -1)
+    if len(codes) == records * len(names):
+        rows[codes * len(names) + views] = np.arange(len(codes))
     if (rows < 0).any():
         raise AuditError(f"{path}: every record needs exactly one row for each view.")
-    return rows
+    return rows.reshape(records, -1)
 
 
-def _constant(values: Array, rows: Ints, name: str, path: Path) -> Array:
+def _per_record(values: Array, rows: Ints, name: str, path: Path) -> Array:
+    """Return a column's value for each record, which all its views must share."""
     if (values[rows] != values[rows[:, :1]]).any():
         raise AuditError(f"{path}: `{name}` differs between the views of a record.")
     return values[rows[:, 0]]
 
 
 def _logits(cells: pa.ChunkedArray, kind: str, path: Path) -> Floats:
+    """Return logits from a column of logits or probabilities. A lone number is for class 1."""
+    are_logits = kind == "logits"
     try:
         width = 1
         if pa.types.is_nested(cells.type):
@@ -87,20 +94,19 @@ def _logits(cells: pa.ChunkedArray, kind: str, path: Path) -> Floats:
                     f"{path}: `{kind}` should have one length, of up to {MAX_CLASSES:,}."
                 )
             cells = pc.list_flatten(cells)
-        values = np.asarray(cells.to_numpy(), float if kind != "logits" else np.float32).reshape(
-            -1, width
-        )
+        values = np.asarray(cells.to_numpy(), np.float32 if are_logits else float)
+        values = values.reshape(-1, width)
     except (pa.ArrowException, ValueError, TypeError):
         raise AuditError(f"{path}: `{kind}` should hold a list of numbers in each row.") from None
     least, most = values.min(), values.max()
     if not most < np.inf:
         raise AuditError(f"{path}: `{kind}` holds NaN or infinite values.")
-    are_chances = least >= 0 and most <= 1
-    if kind == "probabilities" and not are_chances:
+    in_unit_range = least >= 0 and most <= 1
+    if not are_logits and not in_unit_range:
         raise AuditError(f"{path}: `probabilities` should lie between 0 and 1.")
     if width == 1:
-        values = np.hstack([1 - values if kind != "logits" else 0 * values, values])
-    if kind != "logits" or (are_chances and np.allclose(values.sum(axis=1), 1, atol=1e-3)):
+        values = np.hstack([0 * values if are_logits else 1 - values, values])
+    if not are_logits or (in_unit_range and np.allclose(values.sum(axis=1), 1, atol=1e-3)):
         with np.errstate(divide="ignore"):
             values, least = np.log(values), -np.inf
     return (values.clip(min=NEVER) if least < NEVER else values).astype(np.float32, copy=False)

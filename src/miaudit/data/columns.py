@@ -1,4 +1,4 @@
-"""Matching the column names and values that people type."""
+"""Matching the column names that people type."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -7,21 +7,23 @@ from pathlib import Path
 from miaudit.errors import AuditError, unknown
 
 
-def plain(text: str) -> str:
-    """The text without differences of case, spacing or Unicode form."""
+def plain_text(text: str) -> str:
+    """Return the text without differences of case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def plain_name(name: str) -> str:
-    return plain(name.replace("_", " ").replace("-", " "))
+    """Return a column's name as plain text, with underscores and hyphens as spaces."""
+    return plain_text(name.replace("_", " ").replace("-", " "))
 
 
-def find_column(wanted: str, names: Sequence[str], path: Path | str) -> str:
+def find_column(wanted: str, names: Sequence[str], source: Path | str, what: str = "column") -> str:
+    """Return the one of `names` that `wanted` stands for. An exact match comes first."""
+    if names.count(wanted) == 1:
+        return wanted
     matches = [name for name in names if plain_name(name) == plain_name(wanted)]
     if not matches:
-        raise AuditError(f"{path}: {unknown('column', wanted, names)}")
-    if len(matches) > 1 and matches.count(wanted) != 1:
-        raise AuditError(
-            f"{path}: {len(matches)} columns are named '{wanted}'. Rename all but one."
-        )
-    return wanted if wanted in matches else matches[0]
+        raise AuditError(f"{source}: {unknown(what, wanted, names)}")
+    if len(matches) > 1:
+        raise AuditError(f"{source}: several {what}s are named '{wanted}'. Rename all but one.")
+    return matches[0]

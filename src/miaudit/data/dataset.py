@@ -30,13 +30,9 @@ class Dataset:
 
     @classmethod
     def labelled(cls, inputs: Array, labels: Array) -> "Dataset":
-        """Number the classes in the order of their labels."""
+        """Return a classification data set, with the classes numbered in the labels' order."""
         names, codes = np.unique(labels, return_inverse=True)
-        if not 2 <= len(names) <= MAX_CLASSES:
-            raise AuditError(
-                f"The labels take {len(names):,} different values, and a classifier here needs "
-                f"2 to {MAX_CLASSES:,}. Is the label column the right one?"
-            )
+        check_class_count(len(names))
         return cls(inputs, codes.astype(np.int64), tuple(map(str, names)))
 
     @property
@@ -47,16 +43,27 @@ class Dataset:
 
     @property
     def record_shape(self) -> tuple[int, ...]:
-        """As a network sees it: channels come first."""
+        """The shape of one record as a network takes it, with channels first."""
         shape = self.inputs.shape[1:]
         return (shape[2], shape[0], shape[1]) if self.modality == "images" else shape
 
     def flat(self, rows: Ints) -> Floats:
-        """The records as rows of raw values."""
+        """Return the records as rows of raw values."""
         return self.inputs[rows].reshape(len(rows), -1).astype(np.float32)
 
 
+def check_class_count(count: int, most: int = MAX_CLASSES) -> None:
+    """Refuse labels with too few or too many distinct values to be classes."""
+    if not 2 <= count <= max(2, min(most, MAX_CLASSES)):
+        raise AuditError(
+            f"The labels take {count:,} different values, so they are not classes. A classifier "
+            f"may have 2 to {MAX_CLASSES:,}, with several records each. Check the label's column "
+            "or, for a regressor, add --task regression (in a study, `task: regression`)."
+        )
+
+
 def check_size(what: object, size_in_bytes: int) -> None:
+    """Refuse data that would take more than MAX_BYTES of memory."""
     if size_in_bytes > MAX_BYTES:
         raise AuditError(
             f"{what} would take {size_in_bytes / 2**30:.0f} GiB in memory; the limit is "
@@ -80,7 +87,7 @@ def save_dataset(store: Store, key: str, dataset: Dataset) -> None:
 
 
 def load_dataset(store: Store, keys: list[str]) -> Dataset:
-    """The data sets under `keys`, end to end."""
+    """Return the data sets under `keys`, concatenated."""
     if examples := store.held("data", keys[0]):
         return examples.dataset
 
@@ -95,5 +102,5 @@ def load_dataset(store: Store, keys: list[str]) -> Dataset:
 
 
 def load_fingerprints(store: Store, key: str) -> Ints:
-    """A number for each record, the same for records with the same input."""
+    """Return a hash of each record's input, by which duplicates are found."""
     return np.load(store.file("data", key, "fingerprints.npy"))

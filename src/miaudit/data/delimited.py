@@ -1,139 +1,130 @@
-"""Users' text tables, read into a frame indexed by line number.
+"""Reading a text table into a frame that is indexed by line number.
 
-Columns of plain numbers come as numbers, which is many times as fast. All others come as text.
+pandas parses the columns that start with plain numbers, which is several times as fast as keeping
+their text. All other columns stay text.
 """
 
 import csv
 import re
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Sequence
 from itertools import islice, zip_longest
+from pathlib import Path
 from typing import TextIO
 
 import pandas as pd
 
 from miaudit.config.data import TableFile
 from miaudit.data.cells import Cells, has_fractions
-from miaudit.data.dialect import MAX_LINES_ABOVE_HEADER, SPACES, Line, first_line
+from miaudit.data.layout import ALIGNED, MAX_TITLE_LINES, Layout, find_layout
 from miaudit.errors import AuditError
 
 SAMPLE_LINES = 200
 SAMPLE_CHARACTERS = 2**18
-GAPS = {"", "?", "NA", "NaN", "nan", "null"}
+MISSING_NUMBERS = {"", "?", "NA", "NaN", "nan", "null"}
 PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|inf)")
-GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")  # a thousand, where commas are decimal
-
-Opener = Callable[[], AbstractContextManager[TextIO]]
+POINT_MAY_MARK_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 
 
-def read_delimited(open_text: Opener, file: TableFile, is_text: Callable[[str], bool]) -> Cells:
-    """`is_text` tells by its name whether a column keeps its spelling, whatever it holds."""
-    with open_text() as text:
-        top = [*islice(text, MAX_LINES_ABOVE_HEADER + SAMPLE_LINES)]
-        top += text.readlines(SAMPLE_CHARACTERS)
+def read_delimited(
+    text: TextIO, file: TableFile, is_text: Callable[[str], bool], model_columns: Sequence[str]
+) -> Cells:
+    """Read a text table. `is_text` tells by its name whether a column must keep its spelling."""
+    top = [*islice(text, MAX_TITLE_LINES + SAMPLE_LINES), *text.readlines(SAMPLE_CHARACTERS)]
     try:
-        first = first_line(top, file)
-        rows = list(first.dialect.rows(top[first.number - bool(file.columns) :]))
+        layout = find_layout(top, file, model_columns)
+        sample = list(zip_longest(*layout.rows(top[layout.lines_above :]), fillvalue=""))
     except csv.Error as error:
         raise AuditError(f"{file.path} is not a CSV file: {error}") from error
-    names = list(file.columns) or [cell.strip() for cell in first.cells]
-    sample = [set(map(str.strip, set(cells))) for cells in zip_longest(*rows, fillvalue="")]
-    plain = {
-        i: numbers
-        for i, (name, cells) in enumerate(zip(names, sample, strict=False))
-        if (numbers := cells - GAPS) and all(map(PLAIN_NUMBER.fullmatch, numbers))
-        if not is_text(name)
-    }
-    if first.dialect.separator == SPACES:  # as text, the outer columns show a short row
-        plain = {i: numbers for i, numbers in plain.items() if 0 < i < len(names) - 1}
-    frame = _read(open_text, file, first, len(names), set(plain))
-    if _points_may_group(plain, file) and has_fractions(frame):
-        frame = _read(open_text, file, first, len(names), set())
-    elif spelt := {i for i, numbers in plain.items() if _lost_spelling(frame[i], numbers)}:
-        frame = _read(open_text, file, first, len(names), plain.keys() - spelt)
-    _check_widths(frame, first, file)
-    frame = _without_headers(frame.drop(columns=len(names)), names).set_axis(names, axis=1)
-    markers = {marker for i in plain for marker in sample[i] & GAPS}
-    return Cells(frame, file.decimal, first.dialect.separator, first.dialect.padded, markers)
+    numeric, markers = {}, set()
+    for i, (name, cells) in enumerate(zip(layout.names, sample, strict=False)):
+        values = set(map(str.strip, set(cells)))
+        numbers = values - MISSING_NUMBERS
+        if numbers and all(map(PLAIN_NUMBER.fullmatch, numbers)) and not is_text(name):
+            numeric[i] = numbers
+            markers |= values & MISSING_NUMBERS
+    if layout.separator == ALIGNED:  # only as text do the outer columns show a short row
+        numeric = {i: each for i, each in numeric.items() if 0 < i < len(layout.names) - 1}
+    frame = _parse(text, layout, numeric, file.path)
+    if _points_may_mark_thousands(numeric.values(), file.decimal) and has_fractions(frame):
+        frame = _parse(text, layout, (), file.path)
+    elif codes := {i for i in numeric if _lost_spelling(frame[i], numeric[i])}:
+        frame = _parse(text, layout, numeric.keys() - codes, file.path)
+    _check_widths(frame, layout, file.path)
+    frame = frame.iloc[:, :-1].drop(_repeated_headers(frame, layout.names))
+    if layout.padded:
+        frame = frame.apply(lambda cells: cells.str.strip() if cells.dtype.kind == "O" else cells)
+    return Cells(frame.set_axis(layout.names, axis=1), file.decimal, layout.separator, markers)
 
 
-def _read(
-    open_text: Opener, file: TableFile, first: Line, width: int, plain: set[int]
-) -> pd.DataFrame:
-    """The frame has a spare column, for rows that end in a separator."""
-    above = first.number - bool(file.columns)
-    with open_text() as text:
-        for _ in range(above):  # as lines, since a title may hold a stray quote
-            text.readline()
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                frame = pd.read_csv(
-                    text,
-                    sep=first.dialect.separator,
-                    quotechar=first.dialect.quote,
-                    skipinitialspace=first.dialect.padded,
-                    names=range(width + 1),
-                    dtype={i: str for i in range(width + 1) if i not in plain},
-                    dtype_backend="numpy_nullable",  # keeps integers exact beside gaps
-                    float_precision="round_trip",
-                    keep_default_na=False,
-                    na_values=dict.fromkeys(plain, GAPS),
-                    skip_blank_lines=False,
-                )
-        except pd.errors.ParserError as error:
-            cause = str(error).rpartition("error: ")[2].strip()
-            cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + above), cause)
-            raise AuditError(f"{file.path}: {cause}") from error
+def _parse(text: TextIO, layout: Layout, numeric: Collection[int], path: Path) -> pd.DataFrame:
+    """Parse the records into numbered columns, with a spare one for a trailing separator."""
+    above, columns = layout.lines_above, range(len(layout.names) + 1)
+    text.seek(0)
+    for _ in range(above):  # `skiprows` would take a stray quote in a title for an open cell
+        text.readline()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            frame = pd.read_csv(
+                text,
+                sep=layout.separator,
+                quotechar=layout.quote,
+                skipinitialspace=layout.padded,
+                names=columns,
+                dtype={i: str for i in columns if i not in numeric},
+                dtype_backend="numpy_nullable",  # keeps integers exact beside missing values
+                float_precision="round_trip",
+                keep_default_na=False,
+                na_values=dict.fromkeys(numeric, MISSING_NUMBERS),
+                skip_blank_lines=False,
+            )
+    except pd.errors.ParserError as error:
+        cause = str(error).rpartition("error: ")[2].strip()
+        cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + above), cause)
+        raise AuditError(f"{path}: {cause}") from error
     if not isinstance(frame.index, pd.RangeIndex):  # pandas took surplus cells for an index
-        raise AuditError(f"{file.path}: line {above + 1} has more than {width} cells.")
-    frame.index += above + 1
-    return frame
+        raise AuditError(f"{path}: line {above + 1} has more than {len(layout.names)} cells.")
+    return frame.set_axis(frame.index + above + 1)
 
 
-def _points_may_group(plain: dict[int, set[str]], file: TableFile) -> bool:
-    """Whether a point in the sampled numbers could mark thousands, as in 1.200."""
-    fractions = (cell for numbers in plain.values() for cell in numbers if "." in cell)
-    return file.decimal == "," or (
-        not file.decimal and all(map(GROUPED_NUMBER.fullmatch, fractions))
-    )
+def _points_may_mark_thousands(samples: Collection[set[str]], decimal: str | None) -> bool:
+    """Return whether every point in the sampled numbers could be one like that of 1.200."""
+    with_points = (cell for numbers in samples for cell in numbers if "." in cell)
+    is_open = not decimal and all(map(POINT_MAY_MARK_THOUSANDS.fullmatch, with_points))
+    return is_open or decimal == ","
 
 
-def _lost_spelling(column: pd.Series, sampled: set[str]) -> bool:
-    """Whether a column that begins with plain numbers goes on with text or zero-padded codes."""
-    if column.dtype.kind not in "iuf":
-        return True
-    width, *others = {len(cell) for cell in sampled}
-    return (
-        column.dtype.kind != "f" and not others and width > 1 and column.min() < 10 ** (width - 1)
-    )
+def _lost_spelling(column: pd.Series, sample: set[str]) -> bool:
+    """Return whether a column that starts with numbers goes on with text or zero-padded codes."""
+    width, *other_widths = {len(cell) for cell in sample}
+    if column.dtype.kind in "iu":
+        return not other_widths and width > 1 and column.min() < 10 ** (width - 1)
+    return column.dtype.kind != "f"
 
 
-def _check_widths(frame: pd.DataFrame, first: Line, file: TableFile) -> None:
-    """A row with a cell too many or too few would put values under the wrong columns."""
-    width, separator = frame.shape[1] - 1, first.dialect.separator
+def _check_widths(frame: pd.DataFrame, layout: Layout, path: Path) -> None:
+    """Refuse a row with a cell too many or too few, whose values would be in the wrong columns."""
+    width, is_aligned = len(layout.names), layout.separator == ALIGNED
     if (long := frame[width].fillna("").str.strip() != "").any():
         raise AuditError(
-            f"{file.path}: line {long.idxmax()} has more than {width} cells. Is there an unquoted "
-            f"'{' ' if separator == SPACES else separator}' in a value?"
+            f"{path}: line {long.idxmax()} has more than {width} cells. Is there an unquoted "
+            f"'{' ' if is_aligned else layout.separator}' in a value?"
         )
-    if separator == SPACES:
-        opens, closes = (frame[i].fillna("") != "" for i in (0, width - 1))
-        if (short := opens & ~closes).any():
+    if is_aligned:
+        starts, ends = (frame[i].fillna("") != "" for i in (0, width - 1))
+        if (short := starts & ~ends).any():
             raise AuditError(
-                f"{file.path}: line {short.idxmax()} has fewer than {width} cells. Where spaces "
+                f"{path}: line {short.idxmax()} has fewer than {width} cells. Where spaces "
                 "separate the cells, write a missing value as ?."
             )
 
 
-def _without_headers(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """Files that were joined repeat their header."""
-    rows = frame.index
+def _repeated_headers(frame: pd.DataFrame, names: Sequence[str]) -> pd.Index:
+    """Return the lines that repeat the header, as in files that were concatenated."""
+    lines = frame.index
     for i, name in enumerate(names):
-        if frame[i].dtype.kind in "iuf" and not PLAIN_NUMBER.fullmatch(name or "0"):
-            return frame
-        cells = frame.loc[rows, i].astype("string").fillna("")
-        rows = rows[(cells.str.strip().str.lower() == name.lower()).to_numpy(bool)]
-        if rows.empty:
-            return frame
-    return frame.drop(rows)
+        if lines.empty:
+            break
+        cells = frame.loc[lines, i].astype("string").fillna("")
+        lines = lines[(cells.str.strip().str.lower() == name.lower()).to_numpy(bool)]
+    return lines

@@ -1,4 +1,4 @@
-"""A user's records as standardised numbers, for models of our own."""
+"""A user's records as standardised numbers, for substitute recipes and the controls."""
 
 import numpy as np
 import pandas as pd
@@ -8,9 +8,9 @@ from miaudit.arrays import Array, Floats
 from miaudit.data.encoding import Encoding
 from miaudit.data.inputs import Inputs, as_dense
 
-MOST_CATEGORIES = 50
-MOST_SPARSE_COLUMNS = 500
-MOST_SPARSE_ROWS = 20_000  # enough to standardise by
+MAX_CATEGORIES = 50
+MAX_SPARSE_COLUMNS = 500
+MAX_SPARSE_ROWS = 20_000  # enough to standardise by
 
 
 class Features:
@@ -20,16 +20,17 @@ class Features:
     """
 
     def __init__(self, inputs: Inputs, side: int = 32) -> None:
-        self.are_images, self._side = inputs.ndim in (3, 4), side
+        self.are_images = inputs.ndim in (3, 4)
+        self._side = side
         if issparse(inputs):
             filled = np.bincount(inputs.nonzero()[1], minlength=inputs.shape[1])
-            self._columns = np.sort(np.argsort(-filled, kind="stable")[:MOST_SPARSE_COLUMNS])
-            inputs = inputs[:MOST_SPARSE_ROWS]
+            self._columns = np.sort(np.argsort(-filled, kind="stable")[:MAX_SPARSE_COLUMNS])
+            inputs = inputs[:MAX_SPARSE_ROWS]
         if self.are_images:
             sample = self._shrunk(inputs[:1_000])
             self._centre, self._spread = sample.mean(), sample.std() or 1
         else:
-            self.encoding = Encoding(self._frame(inputs), MOST_CATEGORIES)
+            self.encoding = Encoding(self._frame(inputs), MAX_CATEGORIES)
 
     def __call__(self, inputs: Inputs) -> Floats:
         if self.are_images:
@@ -42,6 +43,7 @@ class Features:
         return as_frame(inputs)
 
     def _shrunk(self, images: Array) -> Floats:
+        """Return the images with channels first, averaged over blocks of pixels."""
         images = images[:, None] if images.ndim == 3 else images
         if images.shape[3] <= 4 < images.shape[1]:
             images = images.transpose(0, 3, 1, 2)
@@ -55,6 +57,7 @@ class Features:
 
 
 def as_frame(inputs: Inputs) -> pd.DataFrame:
+    """Return the inputs as a frame, with each record flattened to a row."""
     if isinstance(inputs, pd.DataFrame):
         return inputs
     return pd.DataFrame(as_dense(inputs).reshape(inputs.shape[0], -1), copy=False).infer_objects()

@@ -1,6 +1,6 @@
-"""Users' images: Parquet files as Hugging Face exports them, or a folder for each class."""
+"""Reading users' images: Parquet files as Hugging Face exports them, or a folder for each class."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from PIL import Image
 from miaudit.arrays import Array
 from miaudit.data.columns import find_column
 from miaudit.data.dataset import Dataset, check_size
-from miaudit.data.sheets import read_parquet
+from miaudit.data.table_files import read_parquet
 from miaudit.errors import AuditError
 from miaudit.progress import Progress
 
@@ -24,7 +24,7 @@ def read_images(paths: list[Path], label: str | None = None, image: str | None =
 
 
 def read_image_folder(folder: Path, side: int | None) -> tuple[Array, Array, list[str]]:
-    """From `folder/CLASS/**`: the pixels, the labels and the files' names."""
+    """Return the pixels, the labels and the file names of the images in `folder/CLASS/**`."""
     suffixes = {end for end, kind in Image.registered_extensions().items() if kind in FORMATS}
     names = [
         path.relative_to(folder)
@@ -34,17 +34,15 @@ def read_image_folder(folder: Path, side: int | None) -> tuple[Array, Array, lis
     names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
     if not names:
         raise AuditError(f"{folder} should hold a folder of images for each class, and has none.")
-    pixels = _decode([(str(folder / name), folder / name) for name in names], folder, [], side)
-    labels = np.array([name.parts[0] for name in names])
-    return _stacked(pixels), labels, [name.as_posix() for name in names]
+    pixels = _decode({str(folder / name): folder / name for name in names}, folder, side)
+    return pixels, np.array([name.parts[0] for name in names]), [name.as_posix() for name in names]
 
 
 def read_parquet_images(
     paths: list[Path], label: str | None, image: str | None = None, side: int | None = None
 ) -> tuple[Array, Array]:
-    """Without `label`, the column is `label`, or `fine_label` as in CIFAR-100's export."""
-    pixels: list[Array] = []
-    labels = []
+    """Return the pixels and the labels, by default from `label` or CIFAR-100's `fine_label`."""
+    files, labels = {}, []
     for path in paths:
         table = read_parquet(path)
         wanted = label or ("fine_label" if "fine_label" in table.column_names else "label")
@@ -52,51 +50,41 @@ def read_parquet_images(
         if column.null_count:
             raise AuditError(f"{path}: {column.null_count} images have no '{wanted}'.")
         labels += column.to_pylist()
-        cells = enumerate(_encoded_images(table, image, path))
-        sources = [(f"{path}, row {row}", BytesIO(cell or b"")) for row, cell in cells]
-        pixels += _decode(sources, path, pixels, side)
+        for row, cell in enumerate(_encoded_images(table, image, path)):
+            files[f"{path}, row {row}"] = BytesIO(cell or b"")
     if -1 in labels:
         raise AuditError(
             f"{labels.count(-1)} images in {paths[0].parent} have the label -1, which marks "
             "unlabelled images. Leave out the files that hold them."
         )
-    if not pixels:
+    if not files:
         raise AuditError(f"{paths[0]} holds no images.")
-    return _stacked(pixels), np.array(labels)
-
-
-def _stacked(pixels: list[Array]) -> Array:
-    shape = (*pixels[0].shape[:2], max(each.shape[2] for each in pixels))
-    return np.stack([np.broadcast_to(each, shape) for each in pixels])
+    return _decode(files, paths[0].parent, side), np.array(labels)
 
 
 def _encoded_images(table: pa.Table, image: str | None, path: Path) -> list[bytes | None]:
-    holders = [field.name for field in table.schema if holds_images(field.type)]
-    if not holders or (image is None and len(holders) > 1):
+    columns = [field.name for field in table.schema if holds_images(field.type)]
+    if not columns or (image is None and len(columns) > 1):
         raise AuditError(
-            f"{path} should have one column of encoded images, and has {len(holders)}. "
+            f"{path} should have one column of encoded images, and has {len(columns)}. "
             f"Its columns are {table.column_names}; `image` picks among several."
         )
-    cells = table[find_column(image or holders[0], holders, path)].to_pylist()
+    cells = table[find_column(image or columns[0], columns, path)].to_pylist()
     return [cell["bytes"] if isinstance(cell, dict) else cell for cell in cells]
 
 
 def holds_images(kind: pa.DataType) -> bool:
+    """Return whether a column of this type holds bytes, alone or in a struct."""
     if pa.types.is_struct(kind):
         return kind.get_field_index("bytes") >= 0
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
-def _decode(
-    sources: Sequence[tuple[str, Path | BytesIO]],
-    path: Path,
-    earlier: list[Array],
-    side: int | None,
-) -> list[Array]:
-    """`sources` are each image's place, for errors, and its file."""
+def _decode(files: Mapping[str, Path | BytesIO], folder: Path, side: int | None) -> Array:
+    """Decode images, keyed by what messages call them. Grey ones beside colour ones become RGB."""
     decoded: list[Array] = []
-    progress = Progress(f"Decoding {path.name}", len(sources))
-    for place, source in sources:
+    progress = Progress("Decoding images", len(files))
+    for place, source in files.items():
         try:
             with Image.open(source, formats=FORMATS) as opened:
                 if opened.mode[0] in "IF":
@@ -107,13 +95,14 @@ def _decode(
         if side:
             picture = picture.resize((side, side), Image.Resampling.BILINEAR)
         pixels = np.atleast_3d(np.asarray(picture))
-        first = (earlier or decoded or [pixels])[0]
+        first = decoded[0] if decoded else pixels
         if pixels.shape[:2] != first.shape[:2]:
             raise AuditError(
                 f"{place}: the image is {picture.width}×{picture.height}, and the first "
                 f"is {first.shape[1]}×{first.shape[0]}. Resize them all to one size."
             )
-        check_size(path.parent, (len(earlier) + len(sources)) * pixels.nbytes)
+        check_size(folder, len(files) * pixels.nbytes)
         decoded.append(pixels)
         progress.advance()
-    return decoded
+    shape = max(each.shape for each in decoded)
+    return np.stack([np.broadcast_to(each, shape) for each in decoded])

@@ -1,4 +1,4 @@
-"""The answer: which candidates the target trains on. Only training and evaluation read it."""
+"""Membership: which candidates the target trains on. Only training and evaluation read it."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from miaudit.store.entries import Store
 
 
 def draw_membership(store: Store, spec: SplitSpec) -> None:
-    # A stream of its own, so that a candidate's place in its pool says nothing.
+    # A separate random stream, so that a candidate's position does not reveal its membership.
     size = store.facts("splits", spec.key)["known"]
     member = generator("membership", spec.seed).permutation(2 * size) < size
     with store.create("membership", spec.key) as entry:
@@ -21,7 +21,7 @@ def load_membership(store: Store, split: str) -> Mask:
 
 
 def load_annotations(store: Store, split: str) -> dict[str, Array]:
-    """`member` and, in an audit, what else is known of each candidate: `id`, `group`, `copies`."""
+    """Return each candidate's `member` and, in an audit, its `id`, `group` and `copies`."""
     return store.held("membership", split) or {
         "member": np.load(store.file("membership", split, "member.npy"))
     }

@@ -15,17 +15,18 @@ from miaudit.store.entries import Store
 @dataclass(frozen=True)
 class Split:
     data: list[str]
-    """The keys of the data sets that the rows count through."""
+    """The keys of the data sets. Rows are numbered through their concatenation."""
     pools: dict[Pool, Ints]
-    """Rows, in random order."""
+    """Each pool's rows, in random order."""
 
     def dataset(self, store: Store) -> Dataset:
         return load_dataset(store, self.data)
 
 
 def make_split(store: Store, spec: SplitSpec) -> None:
+    """Draw the candidates, the shadow model's pool and the references' pool, and store them."""
     keys = [spec.data] + ([spec.attacker_data] if spec.attacker_data else [])
-    _check_alike(store, keys)
+    _check_compatible(store, keys)
     fingerprints = [load_fingerprints(store, key) for key in keys]
     everything = np.concatenate(fingerprints)
     _, first_copies = np.unique(everything, return_index=True)
@@ -37,31 +38,29 @@ def make_split(store: Store, spec: SplitSpec) -> None:
     own, foreign = rows[is_own], rows[~is_own]
     most = min(len(own) // 6, len(foreign) // 4) if spec.attacker_data else len(own) // 6
     size = spec.settings.size or max(most, 2)
-    known, theirs = (
-        max(2, round(size * spec.settings.share_known)),
-        spec.settings.attacker_size or size,
-    )
+    known = max(2, round(size * spec.settings.share_known))
+    attacker_size = spec.settings.attacker_size or size
     attackers = foreign if spec.attacker_data else own[2 * known :]
-    others = own[2 * known if spec.attacker_data else 2 * known + 4 * theirs :]
-    if len(own) < 2 * known or len(attackers) < 4 * theirs or len(others) < size - known:
+    others = own[2 * known if spec.attacker_data else 2 * known + 4 * attacker_size :]
+    if len(own) < 2 * known or len(attackers) < 4 * attacker_size or len(others) < size - known:
         raise AuditError(
-            f"The split needs {size + known:,} records for the target and {4 * theirs:,} for the "
-            f"attacker. There are {len(usable):,}, after dropping "
+            f"The split needs {size + known:,} records for the target and {4 * attacker_size:,} "
+            f"for the attacker. There are {len(usable):,}, after dropping "
             f"{len(everything) - len(usable):,} duplicates: enough for a size of {most:,}."
         )
     with store.create("splits", spec.key) as entry:
         np.savez(
             entry.folder / "pools.npz",
             candidates=own[: 2 * known],
-            shadow=attackers[: 2 * theirs],
-            reference=attackers[2 * theirs : 4 * theirs],
+            shadow=attackers[: 2 * attacker_size],
+            reference=attackers[2 * attacker_size : 4 * attacker_size],
             unknown_members=others[: size - known],
         )
         entry.facts |= {
             "data": keys,
             "size": size,
             "known": known,
-            "attacker_size": theirs,
+            "attacker_size": attacker_size,
             "duplicates": len(everything) - len(first_copies),
         }
 
@@ -73,7 +72,7 @@ def load_split(store: Store, key: str) -> Split:
         return Split(store.facts("splits", key)["data"], dict(pools))
 
 
-def _check_alike(store: Store, keys: list[str]) -> None:
+def _check_compatible(store: Store, keys: list[str]) -> None:
     own, other = store.facts("data", keys[0]), store.facts("data", keys[-1])
     if own["shape"][1:] != other["shape"][1:] or own["class_names"] != other["class_names"]:
         raise AuditError(

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def load(store: Store, spec: DataSpec, data_dir: Path) -> None:
+    """Read a data set into the store, unless it is there."""
     if store.has("data", spec.key):
         return
     dataset = read_local(spec) if spec.local_files else _read_published(spec.name, data_dir)
@@ -25,13 +26,12 @@ def load(store: Store, spec: DataSpec, data_dir: Path) -> None:
         if checksum(path) != planned:
             raise AuditError(f"{path} changed during the run. Run again.")
     save_dataset(store, spec.key, dataset)
-    log.info(
-        "%s: %d records of shape %s in %d classes",
-        *(spec.name, len(dataset.labels), dataset.record_shape, len(dataset.class_names)),
-    )
+    classes = f" in {len(dataset.class_names)} classes" if dataset.class_names else ""
+    log.info(f"{spec.name}: {len(dataset.labels)} records of shape {dataset.record_shape}{classes}")
 
 
 def split(store: Store, spec: SplitSpec) -> None:
+    """Store a split's pools and its membership, unless they are there."""
     if not store.has("splits", spec.key):
         make_split(store, spec)
     if not store.has("membership", spec.key):
@@ -46,7 +46,7 @@ def split(store: Store, spec: SplitSpec) -> None:
 
 
 def read_local(spec: DataSpec) -> Dataset:
-    """A data set whose files need no download."""
+    """Read a data set whose files need no download."""
     paths = list(spec.local_files)
     read = resolve_name(reader_of(spec.name, spec.file, paths))
     if isinstance(spec.file, TableFile):

@@ -1,4 +1,4 @@
-"""A sheet of an Excel workbook as CSV text, so that one reader serves both formats."""
+"""Converting a sheet of an Excel workbook to CSV text, so that one reader serves both formats."""
 
 import csv
 import io
@@ -11,13 +11,14 @@ from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
 
 from miaudit.config.data import TableFile
-from miaudit.data.columns import plain_name
+from miaudit.data.columns import find_column
 from miaudit.data.dataset import check_size
-from miaudit.data.dialect import MAX_LINES_ABOVE_HEADER, first_line
-from miaudit.errors import AuditError, unknown
+from miaudit.data.layout import MAX_TITLE_LINES, find_layout
+from miaudit.errors import AuditError
 
 
-def sheet_as_csv(file: TableFile) -> str:
+def sheet_as_csv(file: TableFile) -> io.StringIO:
+    """Return the sheet that `file` names, or else the only visible one with the label's column."""
     import openpyxl  # type: ignore[import-untyped]
 
     try:
@@ -27,34 +28,29 @@ def sheet_as_csv(file: TableFile) -> str:
             warnings.catch_warnings(action="ignore"),  # about styles, which are not read
             closing(openpyxl.load_workbook(file.path, read_only=True, data_only=True)) as book,
         ):
-            return _as_csv(_chosen(book.worksheets, file), file)
+            if not file.sheet:
+                return _as_csv(_only_table(book.worksheets, file), file)
+            return _as_csv(book[find_column(file.sheet, book.sheetnames, file.path, "sheet")], file)
     except (BadZipFile, ZlibError, ParseError, KeyError, ValueError) as error:
         raise AuditError(f"{file.path} is not a readable Excel file: {error}") from error
 
 
-def _chosen(sheets: list[Any], file: TableFile) -> Any:
-    """The sheet that the user names, or else the only one that holds a table with the label."""
-    if file.sheet:
-        for sheet in sheets:
-            if plain_name(sheet.title) == plain_name(file.sheet):
-                return sheet
-        raise AuditError(f"{file.path}: {unknown('sheet', file.sheet, (s.title for s in sheets))}")
+def _only_table(sheets: list[Any], file: TableFile) -> Any:
     visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
     tables = []
     for sheet in visible:
-        top = _as_csv(sheet, file, MAX_LINES_ABOVE_HEADER).splitlines(keepends=True)
         with suppress(AuditError):
-            first_line(top, file)
+            find_layout(list(_as_csv(sheet, file, MAX_TITLE_LINES)), file)
             tables.append(sheet)
-    if len(candidates := tables or visible) == 1:
-        return candidates[0]
+    if len(choices := tables or visible) == 1:
+        return choices[0]
     raise AuditError(
         f"{file.path}: {len(tables) or 'none'} of its sheets have a column '{file.label}'. "
-        f"Set `sheet` to one of: {', '.join(sheet.title for sheet in candidates)}."
+        f"Set `sheet` to one of: {', '.join(sheet.title for sheet in choices)}."
     )
 
 
-def _as_csv(sheet: Any, file: TableFile, rows: int | None = None) -> str:
+def _as_csv(sheet: Any, file: TableFile, rows: int | None = None) -> io.StringIO:
     sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
@@ -65,4 +61,5 @@ def _as_csv(sheet: Any, file: TableFile, rows: int | None = None) -> str:
             for cell in row
         )
         check_size(file.path, 4 * text.tell())
-    return text.getvalue()
+    text.seek(0)
+    return text

@@ -1,1 +1,1 @@
-"""The records that a user brings, read as their model takes them."""
+"""Reading an audit's records into the form that the audited model takes."""

@@ -1,6 +1,6 @@
-"""One column from several sources, with its categories as the model knows them.
+"""Joining one column of several sources, with its categories spelled as the model knows them.
 
-A model silently takes any other spelling of a category, or another kind of gap, as unknown.
+A model silently treats another spelling of a category, or None in place of NaN, as unknown.
 """
 
 import logging
@@ -22,25 +22,25 @@ log = logging.getLogger(__name__)
 NUMBER_OBJECTS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
-def names_column(name: str, expects: Expectation) -> bool:
-    """Whether the model gives categories for this very column."""
-    return bool(_own_name(name, expects))
+def lists_categories(name: str, expects: Expectation) -> bool:
+    """Return whether the model lists categories for this particular column."""
+    return bool(_name_in_model(name, expects))
 
 
 def known_values(name: str, expects: Expectation) -> Sequence[Any]:
-    """The column's categories, or else those that the model gives for no one column."""
-    return expects.categories.get(_own_name(name, expects), ())
+    """Return the column's categories, or else those that the model does not tie to a column."""
+    return expects.categories.get(_name_in_model(name, expects), ())
 
 
-def _own_name(name: str, expects: Expectation) -> str:
+def _name_in_model(name: str, expects: Expectation) -> str:
     if name in expects.categories or name in expects.columns:
         return name if name in expects.categories else ""
     return next((each for each in expects.categories if plain_name(each) == plain_name(name)), "")
 
 
 def joined_column(parts: list[pd.Series], expects: Expectation) -> pd.Series:
-    """The parts end to end. Equal values get one type, whichever format they came in."""
-    name, first = str(parts[0].name), parts[0].dtype
+    """Concatenate the parts. Equal values get one type, whichever format they came in."""
+    name, first_type = str(parts[0].name), parts[0].dtype
     parts = _with_dates_alike(parts)
     words = [part.dropna() for part in parts if _has_words(part)]
     if words and expects.numbers_only:
@@ -49,34 +49,35 @@ def joined_column(parts: list[pd.Series], expects: Expectation) -> pd.Series:
             f"'{words[0].iloc[0]}'. Give the records as the model was trained on them, "
             "or leave the column out with --drop."
         )
-    is_named = names_column(name, expects)
-    known = list(known_values(name, expects)) if is_named or words else []
-    if words and not is_named:  # the first source then stands in for the model
+    is_listed = lists_categories(name, expects)
+    known = list(known_values(name, expects)) if is_listed or words else []
+    if words and not is_listed:  # the first source's spelling is used in place of the model's
         known = [value for value in known if isinstance(value, str) or value is None]
         own = pd.unique(words[0].to_numpy(object))
         known = [*own[match(own, known) < 0], *known]
     if known:
         parts = [_respelled(part, known, bool(words)) for part in parts]
-    if is_named:
+    if is_listed:
         _warn_of_unknown(parts[0], known)
     filled = next((part for part in parts if part.notna().any()), parts[0])
-    # A part with only gaps has no type of its own, and must not change that of the others.
+    # A part with only missing values has no type of its own, and must not change the others' type.
     parts = [
         part if part.notna().any() or part.dtype == object else filled[:0].reindex(part.index)
         for part in parts
     ]
     joined = pd.concat(parts, ignore_index=True)
-    if isinstance(first, pd.CategoricalDtype) and not (is_named and expects.wants_category_type):
-        return _as_categorical(joined, first.categories, first.ordered)
-    if expects.wants_category_type and (is_named or words):
-        return _as_categorical(joined, known if is_named else [], False)
+    wants_type = expects.wants_category_type
+    if isinstance(first_type, pd.CategoricalDtype) and not (is_listed and wants_type):
+        return _as_categorical(joined, first_type.categories, first_type.ordered)
+    if wants_type and (is_listed or words):
+        return _as_categorical(joined, known if is_listed else [], False)
     if known and joined.dtype == object:
         return joined
-    return _plain_type(joined, expects.numbers_only or expects.wants_category_type)
+    return _with_numpy_type(joined, expects.numbers_only or wants_type)
 
 
 def _with_dates_alike(parts: list[pd.Series]) -> list[pd.Series]:
-    """A file's dates take the type that another source has for them: text, or Python's dates."""
+    """Convert a file's dates to the type that another source has for them: text or `date`."""
     others = [part for part in parts if part.dtype.kind != "M" and part.notna().any()]
     if not others or all(part.dtype.kind != "M" for part in parts):
         return parts
@@ -86,12 +87,13 @@ def _with_dates_alike(parts: list[pd.Series]) -> list[pd.Series]:
             "dates as 2024-01-31, and times as 2024-01-31 13:45:00."
         )
 
-    def converted(part: pd.Series) -> pd.Series:
-        return (part.dt.date if infer_dtype(others[0]) == "date" else part.astype(str)).where(
-            part.notna()
-        )
-
-    return [converted(part) if part.dtype.kind == "M" else part for part in parts]
+    are_dates = infer_dtype(others[0]) == "date"
+    return [
+        (part.dt.date if are_dates else part.astype(str)).where(part.notna())
+        if part.dtype.kind == "M"
+        else part
+        for part in parts
+    ]
 
 
 def _has_words(part: pd.Series) -> bool:
@@ -100,8 +102,8 @@ def _has_words(part: pd.Series) -> bool:
 
 
 def _respelled(part: pd.Series, known: list[Any], is_text: bool) -> pd.Series:
-    """The part with each value, and its gaps, as the model knows them."""
-    gaps = [value for value in known if pd.isna(value)]
+    """Return the part with its categories and its missing values as the model knows them."""
+    known_missing = [value for value in known if pd.isna(value)]
     known = [value for value in known if not pd.isna(value)]
     if part.dtype.kind == "f" and known and isinstance(known[0], np.float32):
         part = part.astype(np.float32)
@@ -110,66 +112,63 @@ def _respelled(part: pd.Series, known: list[Any], is_text: bool) -> pd.Series:
     places = match(values, known)
     if (unclear := places == AMBIGUOUS).any():
         log.warning(
-            "In the column '%s', '%s' resembles a known category, but those differ in just such "
-            "ways. It is left as it is.",
-            *(part.name, values[unclear.argmax()]),
+            f"In the column '{part.name}', '{values[unclear.argmax()]}' resembles a known "
+            "category, but those differ in just such ways. It is left as it is."
         )
     changed = [known[i] if i >= 0 else value for value, i in zip(values, places, strict=True)]
     if (is_text or (places >= 0).any()) and all(isinstance(value, str) for value in known):
         # One file may happen to hold only those categories that look like numbers.
         changed = [v if isinstance(v, str) else as_text(v).removesuffix(".0") for v in changed]
-    if (codes < 0).any() and any(gap is None for gap in gaps):
+    if (codes < 0).any() and any(value is None for value in known_missing):
         cells = np.array([*changed, None], object)[codes]
-        cells[codes < 0] = _gaps_with_none(part[codes < 0], knows_nan=len(gaps) > 1)
+        cells[codes < 0] = _none_or_nan(part[codes < 0], knows_both=len(known_missing) > 1)
         return pd.Series(cells, part.index, object, part.name)
     if all(isinstance(value, str) for value in values) and changed == values:
-        return part.where(codes >= 0) if gaps else part
+        return part.where(codes >= 0) if known_missing else part
     column = pd.Series(changed, dtype=None if changed else float).reindex(codes)
     return column.set_axis(part.index).rename(part.name)
 
 
-def _gaps_with_none(gaps: pd.Series, knows_nan: bool) -> Array | None:
-    """The gaps for a model that knows None as a category. No file tells None from NaN."""
-    own = gaps.to_numpy(object)
-    if len(set(map(type, own))) > 1:
-        return own
-    if not knows_nan:
-        return None
-    log.warning(
-        "The model tells None from NaN in the column '%s', and these records have only one kind "
-        "of gap. If a file has merged the two, give the data frame.",
-        gaps.name,
-    )
-    return own
+def _none_or_nan(missing: pd.Series, knows_both: bool) -> Array | None:
+    """Return the missing values for a model that knows None. No file tells None from NaN."""
+    values = missing.to_numpy(object)
+    if len(set(map(type, values))) > 1:
+        return values
+    if knows_both:
+        log.warning(
+            f"The model tells None from NaN in the column '{missing.name}', and these records have "
+            "only one of them. If a file has merged the two, give the data frame."
+        )
+    return values if knows_both else None
 
 
 def _warn_of_unknown(members: pd.Series, known: list[Any]) -> None:
-    """A model knows its members' categories, so an unknown one was probably changed in saving."""
+    """Warn of members' categories that the model does not know: saving may have changed them."""
     values = members.dropna().unique()
     unknown = match(values, known) < 0
     # If none is known, the model has derived its categories from the column.
     if unknown.any() and not unknown.all():
         log.warning(
-            "The model does not know %d of the members' categories in the column '%s', such as "
-            "'%s'. Check that the records are as it was trained on them.",
-            *(unknown.sum(), members.name, values[unknown.argmax()]),
+            f"The model does not know {unknown.sum()} of the members' categories in the column "
+            f"'{members.name}', such as '{values[unknown.argmax()]}'. Check that the records are "
+            "as it was trained on them."
         )
 
 
 def _as_categorical(column: pd.Series, known: Sequence[Any], ordered: bool) -> pd.Series:
-    """The known categories keep their codes, which a model may have been trained on."""
+    """Return a categorical in which the known categories keep the codes that a model learnt."""
     categories = pd.Index(known).dropna().unique()
     values = column.astype(object)
     unseen = pd.Index(sorted(values[~values.isin(categories)].dropna().unique(), key=as_text))
     if categories.dtype.kind in "iu" and unseen.dtype.kind == "f" and not (unseen % 1).any():
-        unseen = unseen.astype(categories.dtype)  # a gap has made them floats
+        unseen = unseen.astype(categories.dtype)  # a NaN has made them floats
     categories = pd.Index([*categories, *unseen]) if len(unseen) else categories
     codes = categories.astype(object).get_indexer(values)
     return pd.Series(pd.Categorical.from_codes(codes, categories, ordered), name=column.name)
 
 
-def _plain_type(column: pd.Series, numbers_only: bool) -> pd.Series:
-    """NumPy's types in place of pandas' nullable ones, as `read_csv` gives them."""
+def _with_numpy_type(column: pd.Series, numbers_only: bool) -> pd.Series:
+    """Replace pandas' nullable types by NumPy's, which `read_csv` gives by default."""
     column = column.infer_objects() if column.dtype == object else column
     kind = column.dtype.kind
     if isinstance(column.dtype, np.dtype) and kind != "O":

@@ -1,4 +1,4 @@
-"""Several sources as one set of records, with the same columns and types."""
+"""Joining several sources into one set of records, with the same columns and types."""
 
 from typing import Any
 
@@ -6,42 +6,31 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse, vstack
 
-from miaudit.arrays import Array
-from miaudit.data.inputs import Inputs
-from miaudit.data.spelling import as_text
+from miaudit.data.columns import find_column
+from miaudit.data.labels import distinct_labels
 from miaudit.errors import AuditError
 from miaudit.models.base import Expectation
 from miaudit.records.categories import joined_column
 from miaudit.records.records import Records
-from miaudit.records.table import matched
 
 
 def join(sources: dict[str, Records], expects: Expectation) -> Records:
-    """End to end, with each record's `source` noted."""
+    """Concatenate the sources, and note each record's `source` in `about`."""
     inputs = {name: each.inputs for name, each in sources.items()}
-    joined: Inputs
-    if all(isinstance(each, pd.DataFrame) for each in inputs.values()):
-        joined = _frames(inputs, expects)
-    else:
-        joined = _arrays(
-            {n: each if issparse(each) else np.asarray(each) for n, each in inputs.items()}
-        )
-    about = pd.concat([each.about.assign(source=name) for name, each in sources.items()])
-    about = about.reset_index(drop=True)
+    are_frames = all(isinstance(each, pd.DataFrame) for each in inputs.values())
+    joined = _join_frames(inputs, expects) if are_frames else _join_arrays(inputs)
+    abouts = [each.about.assign(source=name) for name, each in sources.items()]
+    about = pd.concat(abouts, ignore_index=True)
     if "group" in about:
-        groups = [each.about["group"] for each in sources.values()]
-        about["group"] = joined_column(groups, Expectation())
-    labels = np.concatenate([_as_texts(each.labels) for each in sources.values()])
+        about["group"] = joined_column([each["group"] for each in abouts], Expectation())
+    # Text holds the labels of all sources exactly, which no single type of number does.
+    distinct = [distinct_labels(each.labels) for each in sources.values()]
+    labels = np.concatenate([np.array(texts, object)[codes] for codes, texts in distinct])
     return Records(joined, labels, about)
 
 
-def _as_texts(labels: Array) -> Array:
-    """Text holds the labels of all sources exactly, which no one type of number does."""
-    codes, values = pd.factorize(labels.astype(object) if labels.dtype.kind in "SU" else labels)
-    return np.array([*map(as_text, values), ""], object)[codes]
-
-
-def _arrays(arrays: dict[str, Any]) -> Any:
+def _join_arrays(inputs: dict[str, Any]) -> Any:
+    arrays = {name: each if issparse(each) else np.asarray(each) for name, each in inputs.items()}
     shapes = {name: each.shape[1:] for name, each in arrays.items()}
     widest = max(shapes.values())
     # A folder may happen to hold only grey images.
@@ -53,11 +42,11 @@ def _arrays(arrays: dict[str, Any]) -> Any:
     return np.concatenate([np.broadcast_to(each, (len(each), *widest)) for each in arrays.values()])
 
 
-def _frames(frames: dict[str, Any], expects: Expectation) -> pd.DataFrame:
-    names = list(next(iter(frames.values())))
-    own = {source: matched(names, list(frame), f"The {source}") for source, frame in frames.items()}
+def _join_frames(frames: dict[str, Any], expects: Expectation) -> pd.DataFrame:
+    """Concatenate frames, whose columns are matched by name to those of the first."""
+    names = {source: list(frame) for source, frame in frames.items()}
     columns = {}
-    for i, name in enumerate(names):
-        parts = [frame[own[source][i]].rename(name) for source, frame in frames.items()]
+    for name in next(iter(names.values())):
+        parts = [frames[each][find_column(name, names[each], f"The {each}")] for each in frames]
         columns[name] = joined_column(parts, expects)
     return pd.DataFrame(columns, copy=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from miaudit.arrays import Array
+from miaudit.arrays import Array, Mask
 from miaudit.data.inputs import Inputs
 
 
@@ -14,7 +14,7 @@ class Records:
     inputs: Inputs
     labels: Array
     about: pd.DataFrame
-    """`row`, and where given `id` and `group`."""
+    """Each record's `row` in its source, `id` and `group` if given, and `source` once joined."""
 
     @classmethod
     def of(cls, inputs: Inputs, labels: Array, **about: Array | None) -> "Records":
@@ -23,3 +23,8 @@ class Records:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def first(self, chosen: Mask) -> str:
+        """Name, for a message, the first of the chosen records of joined sources."""
+        record = self.about[chosen].iloc[0]
+        return f"Record {record['row'] + 1} of the {record['source']}"

@@ -15,19 +15,19 @@ from miaudit.arrays import Array
 from miaudit.config.audit import AuditSettings
 from miaudit.data.columns import plain_name
 from miaudit.data.dataset import check_size
+from miaudit.data.images import holds_images, read_image_folder, read_parquet_images
 from miaudit.data.inputs import as_dense
-from miaudit.data.sheets import is_parquet
+from miaudit.data.table_files import is_parquet
 from miaudit.errors import AuditError
 from miaudit.models.base import Expectation
 from miaudit.records.records import Records
-from miaudit.records.table import table_records
-from miaudit.records.table_file import read_table_file
+from miaudit.records.table import read_table_file, table_records
 
 LABEL_NAMES = ("y", "label", "labels", "target", "targets", "arr 1")
 
 
 def read_source(source: Any, name: str, settings: AuditSettings, expects: Expectation) -> Records:
-    """`name` is what errors call a source that is no file."""
+    """Read the members, non-members or population. `name` says which, for messages."""
     if isinstance(source, str | os.PathLike):
         return _read_path(Path(source), settings, expects)
     if isinstance(source, pd.DataFrame):
@@ -40,9 +40,10 @@ def read_source(source: Any, name: str, settings: AuditSettings, expects: Expect
     inputs, labels = source
     if isinstance(inputs, pd.DataFrame):
         return table_records(inputs, _labels(labels, inputs, name), name, settings, expects)
-    return _array_records(
-        _canonical(inputs) if issparse(inputs) else _array(inputs), labels, name, settings
-    )
+    if issparse(inputs):  # made canonical, so that equal records have equal hashes
+        inputs = inputs.tocsr(copy=True)
+        inputs.sum_duplicates()
+    return _array_records(inputs if issparse(inputs) else _array(inputs), labels, name, settings)
 
 
 def _read_path(path: Path, settings: AuditSettings, expects: Expectation) -> Records:
@@ -56,8 +57,6 @@ def _read_path(path: Path, settings: AuditSettings, expects: Expectation) -> Rec
 
 
 def _has_images(path: Path) -> bool:
-    from miaudit.data.images import holds_images
-
     try:
         return any(holds_images(field.type) for field in pq.read_schema(path))
     except pa.ArrowException:
@@ -65,8 +64,6 @@ def _has_images(path: Path) -> bool:
 
 
 def _image_records(path: Path, settings: AuditSettings) -> Records:
-    from miaudit.data.images import read_image_folder, read_parquet_images
-
     names = None
     if files := sorted(path.glob("*.parquet")) if path.is_dir() else [path]:
         pixels, labels = read_parquet_images(files, settings.label, side=settings.image_size)
@@ -83,6 +80,7 @@ def _image_records(path: Path, settings: AuditSettings) -> Records:
 
 
 def _read_numpy(path: Path, settings: AuditSettings, expects: Expectation) -> Records:
+    """Read a .npy file as a table, or a .npz file as inputs and labels."""
     check_size(path, path.stat().st_size)
     try:
         loaded = np.load(path, allow_pickle=False)
@@ -101,52 +99,39 @@ def _read_numpy(path: Path, settings: AuditSettings, expects: Expectation) -> Re
         if settings.label == "-1":
             settings = settings.model_copy(update={"label": str(frame.columns[-1])})
         return table_records(frame, None, path, settings, expects)
-    wanted = [plain_name(settings.label)] if settings.label else []
-    by_name = {plain_name(name): name for name in arrays}
-    label = next((by_name[name] for name in (*wanted, *LABEL_NAMES) if name in by_name), None)
-    about = {part: arrays.pop(getattr(settings, part), None) for part in ("id", "group")}
-    if label is None or len(arrays) != 2:
+    names = {plain_name(name): name for name in arrays}
+    wanted = (plain_name(settings.label or "y"), *LABEL_NAMES)
+    labels = arrays.pop(next((names[name] for name in wanted if name in names), None), None)
+    about = {"id": arrays.pop(settings.id, None), "group": arrays.pop(settings.group, None)}
+    if labels is None or len(arrays) != 1:
         raise AuditError(
             f"{path} should hold two arrays, the inputs and the labels, with the labels named `y` "
-            f"or as --label says. It holds {', '.join(by_name.values())}."
+            f"or as --label says. It holds {', '.join(names.values())}."
         )
-    labels = arrays.pop(label)
-    return _array_records(*arrays.values(), labels, str(path), settings, about)  # type: ignore[call-arg]
+    return _array_records(arrays.popitem()[1], labels, str(path), settings, **about)
 
 
 def _array_records(
-    inputs: Array,
-    labels: Any,
-    name: str,
-    settings: AuditSettings,
-    about: dict[str, Array | None] | None = None,
+    inputs: Array, labels: Any, name: str, settings: AuditSettings, **about: Array | None
 ) -> Records:
     if inputs.ndim == 0 or not inputs.shape[0]:
         raise AuditError(f"{name} has no records.")
-    for part in ("id", "group"):
-        if getattr(settings, part) and getattr((about or {}).get(part), "shape", None) != (
-            inputs.shape[0],
-        ):
-            raise AuditError(f"{name} has no '{getattr(settings, part)}' for each record.")
-    if inputs.ndim == 1:
-        return Records.of(pd.DataFrame({"0": inputs}), _labels(labels, inputs, name), **about or {})
-    return Records.of(inputs, _labels(labels, inputs, name), **about or {})
-
-
-def _canonical(matrix: Any) -> Any:
-    """A copy by rows and with sorted columns, so that equal records are stored alike."""
-    matrix = matrix.tocsr(copy=True)
-    matrix.sum_duplicates()
-    return matrix
+    for key, column in (("id", settings.id), ("group", settings.group)):
+        if column and getattr(about.get(key), "shape", None) != inputs.shape[:1]:
+            raise AuditError(f"{name} has no '{column}' for each record.")
+    labels = _labels(labels, inputs, name)
+    return Records.of(pd.DataFrame({"0": inputs}) if inputs.ndim == 1 else inputs, labels, **about)
 
 
 def _array(values: Any) -> Array:
+    """Return a list or a tensor as an array."""
     if isinstance(values, list | tuple) and {str, float} <= set(map(type, values)):
         return np.array(values, object)  # NumPy would turn a NaN among words into "nan"
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
 def _labels(given: Any, inputs: Any, name: str) -> Array:
+    """Return one label a record, from a vector, a single column or one-hot rows."""
     labels = _array(as_dense(given))
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]

@@ -1,17 +1,56 @@
-"""A frame's columns, matched by name to those of the model."""
+"""Reading an audit's table, from a file or a frame, and matching its columns to the model's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from miaudit.arrays import Array
 from miaudit.config.audit import AuditSettings
+from miaudit.config.data import TableFile
+from miaudit.config.tasks import DEFAULT_TASK, task_class
 from miaudit.data.cells import TextColumn
 from miaudit.data.columns import find_column, plain_name
+from miaudit.data.spelling import NUMBER
+from miaudit.data.table_files import is_parquet, read_cells
 from miaudit.errors import AuditError
 from miaudit.models.base import Expectation
+from miaudit.records.categories import known_values
+from miaudit.records.column_types import typed_columns
 from miaudit.records.records import Records
+
+
+def read_table_file(path: Path, settings: AuditSettings, expects: Expectation) -> pd.DataFrame:
+    """Read a table's file, with its columns in the types that the model was trained on."""
+    label = _label_column(settings, path)
+    options = settings.model_dump(include={"columns", "decimal", "encoding", "sheet"})
+    drop = settings.drop if is_parquet(path) else ()
+    file = TableFile(kind="table", path=path, label=label, drop=drop, **options)
+    text_names = {plain_name(name) for name in (label, settings.id) if name}
+
+    def is_text(name: str) -> bool:
+        known = (value.strip() for value in known_values(name, expects) if isinstance(value, str))
+        return plain_name(name) in text_names or any(map(NUMBER.fullmatch, known))
+
+    cells = read_cells(file, is_text, expects.columns)
+    frame = cells.frame
+    if is_parquet(path):
+        return frame
+    used = _feature_columns(frame, path, settings, expects)
+    group = {find_column(settings.group, list(frame), path)} if settings.group else set()
+    has_classes = task_class(settings.task or DEFAULT_TASK).has_classes
+    numeric = [] if has_classes else [find_column(label, list(frame), path)]
+    # JSON has no dates, so an endpoint gets them as the file spells them.
+    parse_dates = not settings.endpoint
+    try:
+        typed = typed_columns(cells, used, expects, parse_dates, numeric)
+        # A group's values are only names, so their decimal mark is never ambiguous.
+        cells = replace(cells, decimal=cells.decimal or ".")
+        typed |= typed_columns(cells, group - {*used}, Expectation(), parse_dates)
+    except AuditError as error:
+        raise AuditError(f"{path}: {error}") from None
+    return pd.DataFrame({name: typed.get(name, frame[name]) for name in frame}, copy=False)
 
 
 def table_records(
@@ -21,41 +60,43 @@ def table_records(
     settings: AuditSettings,
     expects: Expectation,
 ) -> Records:
-    """Without `labels`, they are one of the columns."""
-    frame = frame.rename(columns=str).reset_index(
-        drop=settings.id != frame.index.name or not settings.id
-    )
+    """Return a frame's records. Without `labels`, one of its columns holds them."""
+    index_is_id = bool(settings.id) and settings.id == frame.index.name
+    frame = frame.rename(columns=str).reset_index(drop=not index_is_id)
     if frame.empty:
         raise AuditError(f"{source} has no records.")
-    if labels is None and not settings.label:
-        raise AuditError(f"Name the column of {source} that holds the class, with --label.")
 
-    def column(name: str | None) -> Array | None:
-        return frame[find_column(name, list(frame), source)].to_numpy() if name else None
+    def column(name: str) -> Array:
+        return frame[find_column(name, list(frame), source)].to_numpy()
 
     if labels is None:
-        labels = column(settings.label)
-    used = used_columns(frame, source, settings, expects)
-    inputs = frame[used].set_axis(_wanted(list(frame), expects) or used, axis=1)
-    assert labels is not None
-    return Records.of(inputs, labels, id=column(settings.id), group=column(settings.group))
+        labels = column(_label_column(settings, source))
+    used = _feature_columns(frame, source, settings, expects)
+    inputs = frame[used].set_axis(_model_columns(list(frame), expects) or used, axis=1)
+    about = {"id": settings.id, "group": settings.group}
+    return Records.of(inputs, labels, **{key: column(name) for key, name in about.items() if name})
 
 
-def used_columns(
+def _label_column(settings: AuditSettings, source: Path | str) -> str:
+    if not settings.label:
+        raise AuditError(f"Name the column of {source} that holds the class, with --label.")
+    return settings.label
+
+
+def _feature_columns(
     frame: pd.DataFrame, source: Path | str, settings: AuditSettings, expects: Expectation
 ) -> list[str]:
+    """Return the frame's names of the columns that the model takes, in the model's order."""
     names = list(frame)
     if expects.columns:
-        return matched(_wanted(names, expects), names, source)
-    spare = {plain_name(name) for name in (settings.label, settings.id) if name}
-    spare |= {plain_name(find_column(name, names, source)) for name in settings.drop}
-    used = [name for name in names if plain_name(name) not in spare]
+        return [find_column(name, names, source) for name in _model_columns(names, expects)]
+    unused = {plain_name(name) for name in (settings.label, settings.id) if name}
+    unused |= {plain_name(find_column(name, names, source)) for name in settings.drop}
+    used = [name for name in names if plain_name(name) not in unused]
     if settings.group:
         group = find_column(settings.group, names, source)
-        is_text = (
-            frame[group].dtype.kind not in "biuf" and not TextColumn.of(frame[group]).is_numeric
-        )
-        if len(used) - 1 == expects.width or (is_text and expects.numbers_only):
+        is_numeric = frame[group].dtype.kind in "biuf" or TextColumn(frame[group]).is_numeric
+        if len(used) - 1 == expects.width or (expects.numbers_only and not is_numeric):
             used = [name for name in used if name != group]
     if not used or len(used) != (expects.width or len(used)):
         raise AuditError(
@@ -65,11 +106,6 @@ def used_columns(
     return used
 
 
-def _wanted(names: Sequence[str], expects: Expectation) -> tuple[str, ...]:
-    """The model's columns under the names that it was trained with, which `--train` expects."""
+def _model_columns(names: Sequence[str], expects: Expectation) -> tuple[str, ...]:
+    """Return the model's columns under the names that it was trained with, as `--train` expects."""
     return expects.original_names(names) if expects.original_names else expects.columns
-
-
-def matched(wanted: Sequence[str], names: Sequence[str], source: Path | str) -> list[str]:
-    present = set(names)
-    return [name if name in present else find_column(name, names, source) for name in wanted]

@@ -1,4 +1,4 @@
-"""Generated sentences, so that the text path can be tried with nothing to download but a model."""
+"""Generated sentences, for trying a text study without downloading a data set."""
 
 from itertools import product
 from pathlib import Path
@@ -13,7 +13,7 @@ VERDICTS = {
     "good": ("lovely", "superb", "fine", "splendid", "pleasant"),
     "bad": ("awful", "dull", "poor", "dreadful", "tedious"),
 }
-MISLABELLED = 0.2  # only memorising can fit these
+MISLABELLED = 0.2  # the share of labels that a model can fit only by memorising them
 
 
 def make_reviews(_paths: list[Path]) -> Dataset:

@@ -15,7 +15,7 @@ from miaudit.data.dataset import Dataset
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """CIFAR is published as pickles. They are checksummed, and may still build nothing else."""
+    """An unpickler for CIFAR's batches that builds NumPy arrays and no other object."""
 
     def find_class(self, module: str, name: str) -> Any:
         if module.split(".")[0] == "numpy" and name in {"_reconstruct", "ndarray", "dtype"}:
@@ -37,7 +37,7 @@ def read_cinic(paths: list[Path]) -> Dataset:
 
 
 def read_cinic_imagenet(paths: list[Path]) -> Dataset:
-    """CINIC-10 without the images that it took from CIFAR-10."""
+    """Read CINIC-10 without the images that it took from CIFAR-10."""
     return _read_cinic(paths[0], r"(?!cifar10-)[^/]+")
 
 

@@ -22,7 +22,7 @@ def read_mrpc(paths: list[Path]) -> Dataset:
 
 
 def read_cb(paths: list[Path]) -> Dataset:
-    """From the archive, or from its unpacked train.jsonl and val.jsonl."""
+    """Read CommitmentBank from its archive, or from the unpacked train.jsonl and val.jsonl."""
     files: list[Path | zipfile.Path] = list(paths)
     if paths[0].suffix == ".zip":
         files = [zipfile.Path(paths[0], f"CB/{part}.jsonl") for part in ("train", "val")]
