@@ -118,5 +118,5 @@ def _was_float32(column: pd.Series) -> bool:
     with np.errstate(over="ignore"):
         if (sample.astype(np.float32).astype(str).astype(float) != sample).any():
             return False
-    long = {number for number in sample if number % 1 and float(f"{number:.7g}") != number}
+    long = {each for each in sample if not each.is_integer() and float(f"{each:.7g}") != each}
     return len(long) >= FLOATS_SAMPLED // 8
