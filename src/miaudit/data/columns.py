@@ -27,3 +27,9 @@ def find_column(wanted: str, names: Sequence[str], source: Path | str, what: str
     if len(matches) > 1:
         raise AuditError(f"{source}: several {what}s are named '{wanted}'. Rename all but one.")
     return matches[0]
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str], source: Path | str) -> list[str]:
+    """Apply `find_column` to each wanted name, quickly where a wide table has them as they are."""
+    present = set(names)
+    return [name if name in present else find_column(name, names, source) for name in wanted]

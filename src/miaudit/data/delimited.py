@@ -123,8 +123,9 @@ def _repeated_headers(frame: pd.DataFrame, names: Sequence[str]) -> pd.Index:
     """Return the lines that repeat the header, as in files that were concatenated."""
     lines = frame.index
     for i, name in enumerate(names):
-        if lines.empty:
-            break
+        could_hold_name = frame[i].dtype.kind == "O" or PLAIN_NUMBER.fullmatch(name or "0")
+        if lines.empty or not could_hold_name:
+            return lines[:0]
         cells = frame.loc[lines, i].astype("string").fillna("")
         lines = lines[(cells.str.strip().str.lower() == name.lower()).to_numpy(bool)]
     return lines

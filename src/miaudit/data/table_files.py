@@ -19,7 +19,7 @@ from pandas.io.common import get_handle, infer_compression
 
 from miaudit.config.data import TableFile
 from miaudit.data.cells import Cells, is_filled
-from miaudit.data.columns import find_column
+from miaudit.data.columns import find_columns
 from miaudit.data.dataset import check_size
 from miaudit.data.delimited import read_delimited
 from miaudit.data.workbook import sheet_as_csv
@@ -112,7 +112,7 @@ def _open_unpacked(path: Path) -> BinaryIO:
 
 def _parquet_frame(file: TableFile) -> pd.DataFrame:
     table = read_parquet(file.path)
-    dropped = {find_column(name, table.column_names, file.path) for name in file.drop}
+    dropped = find_columns(file.drop, table.column_names, file.path)
     for field in table.schema:
         if pa.types.is_nested(field.type) and field.name not in dropped:
             raise AuditError(

@@ -7,7 +7,7 @@ from miaudit.arrays import Array, Floats
 from miaudit.config.data import TableFile
 from miaudit.config.tasks import task_class
 from miaudit.data.cells import Cells, TextColumn, is_filled, read_numbers
-from miaudit.data.columns import find_column, plain_name
+from miaudit.data.columns import find_column, find_columns, plain_name
 from miaudit.data.dataset import Dataset
 from miaudit.data.encoding import MAX_CATEGORIES, Encoding
 from miaudit.data.labels import read_classes
@@ -22,8 +22,8 @@ def read_table(file: TableFile) -> Dataset:
     cells = read_cells(file, lambda name: plain_name(name) in text_names)
     frame, names = cells.frame, list(cells.frame)
     label = find_column(file.label, names, file.path)
-    dropped = {label, *(find_column(name, names, file.path) for name in file.drop)}
-    categorical = {find_column(name, names, file.path) for name in file.categorical}
+    dropped = {label, *find_columns(file.drop, names, file.path)}
+    categorical = set(find_columns(file.categorical, names, file.path))
     used = [name for name in names if name not in dropped and is_filled(frame[name]).any()]
     try:
         if not used:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse, vstack
 
-from miaudit.data.columns import find_column
+from miaudit.data.columns import find_columns
 from miaudit.data.labels import distinct_labels
 from miaudit.errors import AuditError
 from miaudit.models.base import Expectation
@@ -44,9 +44,10 @@ def _join_arrays(inputs: dict[str, Any]) -> Any:
 
 def _join_frames(frames: dict[str, Any], expects: Expectation) -> pd.DataFrame:
     """Concatenate frames, whose columns are matched by name to those of the first."""
-    names = {source: list(frame) for source, frame in frames.items()}
-    columns = {}
-    for name in next(iter(names.values())):
-        parts = [frames[each][find_column(name, names[each], f"The {each}")] for each in frames]
-        columns[name] = joined_column(parts, expects)
+    names = list(next(iter(frames.values())))
+    ordered = [frame[find_columns(names, list(frame), f"The {n}")] for n, frame in frames.items()]
+    columns = {
+        name: joined_column([frame.iloc[:, i] for frame in ordered], expects)
+        for i, name in enumerate(names)
+    }
     return pd.DataFrame(columns, copy=False)

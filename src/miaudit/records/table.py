@@ -11,7 +11,7 @@ from miaudit.config.audit import AuditSettings
 from miaudit.config.data import TableFile
 from miaudit.config.tasks import DEFAULT_TASK, task_class
 from miaudit.data.cells import TextColumn
-from miaudit.data.columns import find_column, plain_name
+from miaudit.data.columns import find_column, find_columns, plain_name
 from miaudit.data.spelling import NUMBER
 from miaudit.data.table_files import is_parquet, read_cells
 from miaudit.errors import AuditError
@@ -89,7 +89,7 @@ def _feature_columns(
     """Return the frame's names of the columns that the model takes, in the model's order."""
     names = list(frame)
     if expects.columns:
-        return [find_column(name, names, source) for name in _model_columns(names, expects)]
+        return find_columns(_model_columns(names, expects), names, source)
     unused = {plain_name(name) for name in (settings.label, settings.id) if name}
     unused |= {plain_name(find_column(name, names, source)) for name in settings.drop}
     used = [name for name in names if plain_name(name) not in unused]
