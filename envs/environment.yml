@@ -29,6 +29,7 @@ dependencies:
   - scikit-learn>=1.6,<2
   - scipy>=1.13,<2
   - tabulate>=0.9,<1
+  - tenacity>=9,<10
   - tqdm>=4.66,<5
   # conda-forge lacks Snakemake, and its skops is too old.
   - pip:

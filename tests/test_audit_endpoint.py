@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 import requests
 from auditing import audit, by_row, fitted, forest, noisy
-from serving import served
+from serving import Handler, served
 
 from miaudit import AuditError
 from miaudit.models import mlflow_client
@@ -93,7 +93,22 @@ def test_requests_are_spaced(tmp_path, server):
     assert server.calls[-1][0] - server.calls[0][0] > 0.35
 
 
-def test_passing_faults_are_retried_and_an_outage_is_resumed_after(tmp_path, server):
+def test_retry_after_sets_the_wait_and_the_failure_is_logged(server, monkeypatch, caplog):
+    def end_headers(handler, plain=Handler.end_headers):
+        handler.send_header("Retry-After", "3600")
+        plain(handler)
+
+    monkeypatch.setattr(Handler, "end_headers", end_headers)
+    monkeypatch.setattr(mlflow_client, "LONGEST_WAIT_SECONDS", 0.3)
+    server.answer, server.faults = np.ravel, [429]
+    client = mlflow_client.MlflowClient(f"http://127.0.0.1:{server.server_port}", 1_000, 5)
+    with caplog.at_level("INFO", "miaudit"):
+        assert client.predict('{"inputs": [[7]]}') == [7]
+    assert server.calls[1][0] - server.calls[0][0] >= 0.3
+    assert "status 429: 'Bearer [token]'" in caplog.text
+
+
+def test_transient_faults_are_retried_and_an_outage_is_resumed_after(tmp_path, server):
     server.faults = [503, "hang up", None, "silence", 429, None, *[500] * 9]
     with pytest.raises(AuditError, match="5 times in a row") as caught:
         run(tmp_path, server.server_port, timeout=0.5)
@@ -123,7 +138,7 @@ def test_a_lasting_fault_stops_at_once_and_is_not_logged(tmp_path, server, fault
     assert not list(tmp_path.rglob("queries.parquet"))
 
 
-def reply(prediction):
+def batch_of(prediction):
     return json.dumps({"predictions": [prediction] * 50})
 
 
@@ -131,7 +146,7 @@ def reply(prediction):
     "bad", [[0.2, 0.3, 0.5], "busy", 0.5, {"a": 0.5, "b": 0.5}, [-1, -1], [0, 0], [np.inf, 0], []]
 )
 def test_one_bad_batch_spoils_no_later_audit(tmp_path, server, bad):
-    server.faults = [None, reply(bad)]
+    server.faults = [None, batch_of(bad)]
     with pytest.raises(AuditError, match="was not logged"):
         run(tmp_path, server.server_port, references=0, attacks=None)
     summary = run(tmp_path, server.server_port, references=0, attacks=None).summary
@@ -139,7 +154,7 @@ def test_one_bad_batch_spoils_no_later_audit(tmp_path, server, bad):
 
 
 def test_a_bad_first_batch_gives_way_to_later_ones(tmp_path, server):
-    server.faults = [reply("warming up")]
+    server.faults = [batch_of("warming up")]
     with pytest.raises(AuditError, match="differ in layout"):
         run(tmp_path, server.server_port, references=0, attacks=None)
     for _ in range(2):
@@ -148,12 +163,12 @@ def test_a_bad_first_batch_gives_way_to_later_ones(tmp_path, server):
 
 
 def test_an_error_in_place_of_labels_is_not_logged(tmp_path, server):
-    server.answer, server.faults = MODEL.predict, [None, reply("overloaded")]
+    server.answer, server.faults = MODEL.predict, [None, batch_of("overloaded")]
     with pytest.raises(AuditError, match="none of its earlier labels"):
         run(tmp_path, server.server_port, references=0, attacks=None)
 
 
-def test_an_ambiguous_reply_is_settled_without_asking_again(tmp_path, server):
+def test_an_ambiguous_prediction_is_settled_without_asking_again(tmp_path, server):
     server.answer = lambda frame: [
         {"label": label, "score": p, "risk_score": 1 / (1 + x**2)}
         for label, p, x in zip(

@@ -14,6 +14,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import KMeans
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -198,7 +199,7 @@ def test_a_network_with_one_logit_in_memory_as_safetensors_and_as_onnx(tmp_path)
         audit(tmp_path, tmp_path / "m.safetensors", *BINARY, network=partial(network, 2))
 
 
-def test_without_a_recipe_the_closest_stand_in_serves_and_the_page_says_so(tmp_path):
+def test_without_a_recipe_the_closest_substitute_serves_and_the_page_says_so(tmp_path):
     files = [
         (inputs.astype(np.float32), np.array(["a", "b", "c"])[y])
         for inputs, y in noisy(size=150, classes=3)
@@ -207,7 +208,7 @@ def test_without_a_recipe_the_closest_stand_in_serves_and_the_page_says_so(tmp_p
     result = audit(tmp_path, to_onnx(model, files[0][0]), *files)
     assert (result.verdict, result.summary["references"]["recipe"]) == (
         "leak",
-        "stand-ins (random forest)",
+        "substitutes (random forest)",
     )
     assert "understates the risk" in result.report.read_text()
 
@@ -248,10 +249,10 @@ def test_folders_of_images(tmp_path):
     [
         (lambda x: np.where(x[:, :3] > 2, np.nan, x[:, :3]), "gives NaN for"),
         (lambda x: np.where(x[:, :3] > 2, np.inf, x[:, :3]), "infinite"),
-        (lambda x: x[:, 0], "regressor"),
+        (lambda x: x[:, 0], "regressor, add --task regression"),
         (lambda x: x[:, 99], "fails on the records"),
-        (LinearRegression().fit(*MEMBERS), "regressor"),
-        (xgboost.XGBRegressor(n_estimators=1).fit(*MEMBERS).get_booster(), "regressor"),
+        (LinearRegression().fit(MEMBERS[0], MEMBERS[0][:, :2]), "one target at a time"),
+        (KMeans(2).fit(MEMBERS[0]), "neither a classifier nor a regressor"),
         (forest(), "not been fitted"),
         (forest().fit(MEMBERS[0], np.array(["x", "y", "z"])[MEMBERS[1]]), "do not match"),
         (3, "no model"),

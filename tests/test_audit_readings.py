@@ -43,7 +43,7 @@ from miaudit.records.labels import Labels
 from miaudit.records.records import Records
 from miaudit.store.entries import Store
 from miaudit.tasks.classes import find_classes
-from miaudit.tasks.probabilities import gives_labels, log_probabilities
+from miaudit.tasks.probabilities import log_probabilities
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -81,8 +81,7 @@ def read(model, inputs, labels, store=None, **options):
     target = open_target(model, None, settings, store)
     predictions = target.predict(inputs)
     own = Labels.of(Records.of(inputs, labels.astype(str).astype(object), source="members"))
-    labels_only = gives_labels(target, predictions)
-    classes = find_classes(target, predictions, labels_only, own, settings.classes)
+    classes = find_classes(target, predictions, own, settings.classes)
     return np.exp(log_probabilities(target, predictions, classes))[:, classes.of_label]
 
 
@@ -262,7 +261,7 @@ def test_a_networks_outputs_live_and_exported(tmp_path, arrange, option):
                 read(model, inputs, labels)
 
 
-REPLIES = {
+SERVED = {
     "a list": lambda label, p: {"prediction": label, "probabilities": list(p.values())},
     "a list in reverse": lambda label, p: {"label": label, "scores": list(p.values())[::-1]},
     "a map": lambda label, p: {"output_label": label, "output_probability": p},
@@ -285,7 +284,7 @@ SINGLE = {
 }
 
 
-def replying(model, shape):
+def predicting(model, shape):
     def answer(inputs):
         rows = zip(
             model.predict(inputs).tolist(), model.predict_proba(inputs).tolist(), strict=True
@@ -298,14 +297,14 @@ def replying(model, shape):
 @pytest.mark.parametrize("names", [NAMES, [1, 2, 3]], ids=["text", "numbers"])
 @pytest.mark.parametrize(
     ("shape", "classes", "threshold"),
-    [(shape, 3, None) for shape in REPLIES]
-    + [(shape, 2, threshold) for shape in REPLIES | SINGLE for threshold in (0.5, 0.2)],
+    [(shape, 3, None) for shape in SERVED]
+    + [(shape, 2, threshold) for shape in SERVED | SINGLE for threshold in (0.5, 0.2)],
 )
-def test_an_endpoints_replies(tmp_path, shape, classes, threshold, names):
+def test_an_endpoints_layouts(tmp_path, shape, classes, threshold, names):
     inputs, labels = records(classes, names)
     model = LogisticRegression()
     model = FixedThresholdClassifier(model, threshold=threshold) if threshold else model
-    answer = replying(model.fit(inputs, labels), (REPLIES | SINGLE)[shape])
+    answer = predicting(model.fit(inputs, labels), (SERVED | SINGLE)[shape])
     found = read_served(tmp_path, answer, inputs, labels)
     np.testing.assert_allclose(found, model.predict_proba(inputs), atol=1e-4)
 
@@ -313,18 +312,18 @@ def test_an_endpoints_replies(tmp_path, shape, classes, threshold, names):
 def test_the_other_classes_share_what_the_predicted_one_leaves(tmp_path):
     inputs, labels = records(3)
     model = LogisticRegression().fit(inputs, labels)
-    found = read_served(tmp_path, replying(model, SINGLE["a pair"]), inputs, labels)
+    found = read_served(tmp_path, predicting(model, SINGLE["a pair"]), inputs, labels)
     top = model.predict_proba(inputs).max(1)
     np.testing.assert_allclose(np.sort(found), np.c_[1 - top, 1 - top, 2 * top] / 2, atol=1e-4)
 
 
-@pytest.mark.parametrize("shape", [each for each in REPLIES | SINGLE if each != "a row"])
+@pytest.mark.parametrize("shape", [each for each in SERVED | SINGLE if each != "a row"])
 @pytest.mark.parametrize("names", [[0, 1], ["ant", "bee"]], ids=str)
 def test_a_model_that_never_predicts_the_rare_class(tmp_path, shape, names):
     inputs, _ = records()
     labels = np.array(names)[(np.arange(200) % 10 == 0) * 1]
     model = LogisticRegression(C=0.01).fit(inputs, labels)
-    answer, order = replying(model, (REPLIES | SINGLE)[shape]), ()
+    answer, order = predicting(model, (SERVED | SINGLE)[shape]), ()
     if shape == "a list in reverse":
         with pytest.raises(AuditError, match="--classes"):
             read_served(tmp_path, answer, inputs, labels)

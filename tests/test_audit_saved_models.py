@@ -145,8 +145,11 @@ def test_a_boosters_objective_says_whether_it_classifies():
     np.testing.assert_allclose(
         open_model(model).predict(INPUTS)[:, 0], margins(model.get_booster())
     )
-    with pytest.raises(AuditError, match="regressor"):
-        open_model(lightgbm.LGBMRegressor(n_estimators=2, verbose=-1).fit(INPUTS, TWO))
+    regressor = lightgbm.LGBMRegressor(n_estimators=2, verbose=-1).fit(INPUTS, TWO)
+    assert open_model(regressor).task == "regression"
+    for ranker in (lightgbm.LGBMRanker(verbose=-1), xgboost.XGBRanker()):
+        with pytest.raises(AuditError, match="neither a classifier nor a regressor"):
+            open_model(ranker.set_params(n_estimators=2).fit(INPUTS, TWO, group=[300]))
     with pytest.raises(AuditError, match="several outputs"):
         open_model(xgboost.XGBClassifier(n_estimators=2).fit(INPUTS, np.c_[TWO, TWO]).get_booster())
 

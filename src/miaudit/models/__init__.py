@@ -1,1 +1,1 @@
-"""The model under audit, and models like it, behind one interface."""
+"""Every kind of model that an audit can query or retrain, behind one interface."""

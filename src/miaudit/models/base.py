@@ -1,142 +1,156 @@
-"""What an audit needs of a model: the inputs that it takes, and its predictions."""
+"""The interface of a model: the inputs that it takes, its predictions, and its training recipe."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from math import prod
+from pathlib import Path
+from typing import Any, Self
 
-import numpy as np
 from scipy.sparse import issparse
 
 from miaudit.arrays import Array
 from miaudit.config.tasks import DEFAULT_TASK
 from miaudit.data.inputs import Inputs, take
 from miaudit.errors import AuditError
-from miaudit.models.named_outputs import Outputs, ReadingError, joined
+from miaudit.models.named_outputs import Outputs, ReadingError, as_outputs, find_value, joined
 from miaudit.models.reading import Gives, Reading, find_reading
 
-NUMBERS_AT_ONCE = 2**22
+SEVERAL_TARGETS = "has several outputs. Audit one at a time."
+UNKNOWN_TASK = "is neither a classifier nor a regressor."
 
 
 @dataclass(frozen=True)
 class Expectation:
-    """What a model says of its inputs."""
+    """What a model declares about its inputs. It guides the reading of the user's files."""
 
     columns: tuple[str, ...] = ()
     width: int | None = None
     categories: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """The values that it knows, by column; under "" those whose column it does not say."""
+    """The known categories of each column. Those of an unknown column are under ""."""
     numbers_only: bool = False
     wants_category_type: bool = False
-    """Whether it tells its categorical columns by pandas' type for them."""
+    """Whether the model recognises categorical columns by pandas' category dtype."""
     original_names: Callable[[Sequence[str]], tuple[str, ...]] | None = None
-    """For a model whose exporter renamed its columns: from a table's names, those of `columns`."""
+    """If an exporter renamed `columns`: finds their original names among a table's."""
 
 
 @dataclass(frozen=True)
 class TrainingFunction:
-    """Makes references."""
+    """A recipe that trains reference models."""
 
     name: str
     train: Callable[[Inputs, Array, int], "Model"]
-    """From inputs, labels and a seed."""
+    """Takes inputs, labels and a seed."""
     identity: Callable[[], object]
-    """All that decides a model besides those."""
+    """Returns everything else that determines the trained model, for the store's key."""
     in_threads: bool = False
-    """Whether several may train at once."""
+    """Whether several models may train at once."""
     is_substitute: bool = False
-    """Whether it is a guess at the target's recipe."""
+    """Whether the recipe is only a guess at the target's."""
     caveat: str = ""
 
 
+@dataclass(frozen=True)
+class FileOptions:
+    """The user's --network and --trust-pickle."""
+
+    network: Any = None
+    trust_pickle: bool = False
+
+
 class Model(ABC):
+    """A trained model. A subclass adapts the models of one library."""
+
     name: str
-    """For the report: its kind, and nothing that it has learnt."""
+    """The kind of model. The report shows it, so it holds nothing learnt from the records."""
     native: Any = None
-    """The library's own object, where there is one."""
+    """The library's own object. An endpoint has none."""
     task: str | None = None
-    """The name of its task, if the model or the user says."""
+    """The name of the task, if the model or the user states it."""
     expects = Expectation()
     classes: Array | None = None
-    """In the order of its outputs, if it names them."""
+    """The classes in the order of the scores, if the model names them."""
     column_names: Sequence[str] = ()
-    """Names of its outputs, which may or may not be classes."""
+    """The names of the scores, which may or may not be classes."""
     gives: Gives | None = None
-    """None until its first predictions, where only those can tell."""
+    """What a classifier predicts. If it is None, the first predictions decide."""
     outputs: Sequence[str] = ()
     """The words of --outputs, which settle an ambiguous reading."""
     is_target = False
     """An ambiguous target is refused, while a reference gets the likelier reading."""
     takes_sparse = False
     has_gradients = False
-    numbers_at_once = NUMBERS_AT_ONCE
+    """Whether `native` is a torch module that is differentiable in its inputs."""
+    values_per_batch = 2**22
     _reading: Reading | None = None
 
+    def __init__(self, native: Any) -> None:
+        self.native = native
+
+    @classmethod
+    def wrap(cls, native: Any) -> "Model":
+        """Return the model for one of the library's objects."""
+        return cls(native)
+
+    @classmethod
+    def load(cls, path: Path, options: FileOptions) -> Any:
+        """Return the library's object, or the model, that a file holds."""
+        raise NotImplementedError
+
+    def prepare(self, inputs: Inputs) -> Inputs:
+        """Convert records to the form that `native` takes."""
+        return inputs
+
+    @abstractmethod
+    def predict_batch(self, inputs: Any) -> Any:
+        """Return the raw outputs for prepared inputs, in any layout that `as_outputs` unpacks."""
+
+    def training_function(self) -> TrainingFunction | None:
+        """Return the model's own training recipe, if it carries one."""
+        return None
+
     def predict(self, inputs: Inputs) -> Array:
-        count, width = inputs.shape[0], int(np.prod(inputs.shape[1:]))
+        """Return a classifier's labels or scores (see `Reading`), or a regressor's values."""
+        count, width = inputs.shape[0], prod(inputs.shape[1:])
         if issparse(inputs) and self.takes_sparse:
             width = 1 + inputs.size // count
-        size = max(1, self.numbers_at_once // width)
-        batches = (take(inputs, slice(i, i + size)) for i in range(0, count, size))
+        size = max(1, self.values_per_batch // width)
+        batches = (self.prepare(take(inputs, slice(i, i + size))) for i in range(0, count, size))
         try:
-            parts: list[Any] = [self._outputs(self.prepare(batch)) for batch in batches]
-            whole = joined(parts) if isinstance(parts[0], dict) else np.concatenate(parts)
+            outputs = joined([as_outputs(self.predict_batch(batch)) for batch in batches])
         except (AuditError, OSError, MemoryError):
             raise
         except Exception as error:  # users' code may raise anything
-            raise AuditError(
-                f"The model ({self.name}) fails on the records, each of shape {inputs.shape[1:]}: "
+            raise self.error(
+                f"fails on the records, each of shape {inputs.shape[1:]}: "
                 f"{type(error).__name__}: {error}"
             ) from error
-        for each in whole.values() if isinstance(whole, dict) else [whole]:
+        for each in outputs.values():
             if len(each) != count:
-                raise AuditError(
-                    f"The model ({self.name}) gives {len(each):,} predictions for "
-                    f"{count:,} records."
-                )
-        return self._read(whole) if isinstance(whole, dict) else whole
+                raise self.error(f"gives {len(each):,} predictions for {count:,} records.")
+        return self._read(outputs)
 
-    def prepare(self, inputs: Inputs) -> Inputs:
-        """The records in the form that the model takes."""
-        return inputs
+    def after(self, preprocess: Callable[[Inputs], Inputs]) -> Self:
+        """Pass all inputs through `preprocess` from now on, and return the model."""
+        prepare = self.prepare
+        self.prepare = lambda inputs: prepare(preprocess(inputs))  # type: ignore[method-assign]
+        return self
 
-    def training_function(self) -> TrainingFunction | None:
-        """If the model carries its own recipe."""
-        return None
-
-    @abstractmethod
-    def _outputs(self, inputs: Any) -> Array | Outputs:
-        """An array is taken as it is. Named outputs get a reading, checked against their label."""
+    def error(self, complaint: str) -> AuditError:
+        """Return an error whose message is a sentence about this model."""
+        return AuditError(f"The model ({self.name}) {complaint}")
 
     def _read(self, outputs: Outputs) -> Array:
-        if self.task not in (None, DEFAULT_TASK):  # only class scores need a reading
-            if len(outputs) > 1:
-                raise refuse_several_outputs(self.name)
-            return next(iter(outputs.values()))
         try:
+            if self.task not in (None, DEFAULT_TASK):  # only class scores need a reading
+                return find_value(outputs, self.outputs)
             if self._reading is None:
                 self._reading = found = find_reading(
-                    outputs, self.classes, self.gives, self.outputs, not self.is_target
+                    outputs, self.classes, self.gives, self.outputs, may_guess=not self.is_target
                 )
                 self.gives, self.classes = found.gives, found.classes
                 self.column_names = found.column_names
             return self._reading(outputs)
         except ReadingError as error:
-            raise error.about(self.name) from None
-
-
-def own_labels(predictions: Array) -> Array:
-    """The labels among predictions that are labels, alone or each with its own score."""
-    return predictions["label"] if predictions.dtype.names else predictions.ravel()
-
-
-def refuse_regressor(name: str) -> AuditError:
-    return AuditError(
-        f"The model ({name}) is a regressor, or otherwise predicts no class. A regressor is "
-        "audited as a scikit-learn estimator, or with --task regression as a function, a torch "
-        "module or an endpoint."
-    )
-
-
-def refuse_several_outputs(name: str) -> AuditError:
-    return AuditError(f"The model ({name}) has several outputs. Audit one at a time.")
+            raise self.error(str(error)) from None

@@ -1,4 +1,4 @@
-"""From a fitted estimator to a recipe that trains others like it, and keeps none of its fit."""
+"""Turn a fitted estimator into an unfitted one that trains reference models like it."""
 
 from numbers import Integral
 from typing import Any
@@ -11,22 +11,21 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 
 def unwrapped(estimator: Any) -> Any:
-    """A search stands for its winner. A frozen estimator would survive cloning, members and all."""
+    """Return a search's best estimator, or the inside of a frozen one, which `clone` would keep."""
     if isinstance(estimator, FrozenEstimator):
         return unwrapped(estimator.estimator)
-    return (
-        unwrapped(best)
-        if (best := getattr(estimator, "best_estimator_", None)) is not None
-        else estimator
-    )
+    best = getattr(estimator, "best_estimator_", None)
+    return estimator if best is None else unwrapped(best)
 
 
 def final_step(estimator: Any) -> Any:
+    """Return the estimator that makes the predictions, at the end of any pipelines."""
     estimator = unwrapped(estimator)
     return final_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def recipe_of(part: Any) -> Any:
+    """Clone an estimator, or a list of them, adjusted to train on other records."""
     if type(part) in (list, tuple):
         return type(part)(map(recipe_of, part))
     if not isinstance(part, BaseEstimator):
@@ -38,7 +37,7 @@ def recipe_of(part: Any) -> Any:
 
 
 def seeded(recipe: BaseEstimator, seed: int) -> BaseEstimator:
-    """A clone with one thread, since references train side by side, and no seed left open.
+    """Clone a recipe with one thread, as references train side by side, and with a fixed seed.
 
     A fixed `random_state` stays: it may decide a projection or a feature map that the target has.
     """
@@ -52,6 +51,7 @@ def seeded(recipe: BaseEstimator, seed: int) -> BaseEstimator:
 
 
 def _adjustments(fitted: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the parameters in which a reference has to differ from the fitted estimator."""
     # A reference meets categories that its own training set lacked.
     if isinstance(fitted, OneHotEncoder) and fitted.handle_unknown == "error":
         return {"handle_unknown": "ignore"}
@@ -66,9 +66,8 @@ def _adjustments(fitted: Any, settings: dict[str, Any]) -> dict[str, Any]:
     library = type(fitted).__module__.partition(".")[0]
     # Early stopping needs the user's validation set, so references take as many rounds as it did.
     if library == "xgboost":
-        rounds = (
-            {"n_estimators": fitted.best_iteration + 1} if hasattr(fitted, "best_iteration") else {}
-        )
+        best = getattr(fitted, "best_iteration", None)
+        rounds = {} if best is None else {"n_estimators": best + 1}
         return {"early_stopping_rounds": None, "callbacks": None, "verbosity": 0, **rounds}
     if library == "lightgbm":
         stops = {name: 0 for name in settings if name.startswith(("early_stopping", "n_iter_no"))}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -21,60 +22,73 @@ from miaudit.config.recipe import Estimator as EstimatorSettings
 from miaudit.data.inputs import Inputs, as_dense, as_numbers
 from miaudit.errors import AuditError
 from miaudit.models.base import (
+    SEVERAL_TARGETS,
+    UNKNOWN_TASK,
     Expectation,
+    FileOptions,
     Model,
     TrainingFunction,
-    refuse_several_outputs,
 )
+from miaudit.models.boosters import booster_categories
 from miaudit.models.cloning import final_step, recipe_of, seeded, unwrapped
 from miaudit.models.function import Function
 
-LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.")
+# These libraries document the order of their scores, and their labels may rightly differ from the
+# highest score, as an SVC's do.
+DOCUMENTED_LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.")
+INNER_ESTIMATORS = ("_preprocessor", "estimator_", "estimator", "regressor_")
 
 
 class Estimator(Function):
     def __init__(self, estimator: BaseEstimator, classes: Array | None = None) -> None:
+        """`classes` replace the estimator's own, if it was trained on their positions."""
         last = final_step(estimator)
-        name = type(last).__name__
+        self.name = name = type(last).__name__
         if not (is_classifier(estimator) or is_regressor(estimator)):
-            raise AuditError(f"The model ({name}) is neither a classifier nor a regressor.")
+            raise self.error(UNKNOWN_TASK)
         if not _is_fitted(estimator):
-            raise AuditError(f"The model ({name}) has not been fitted.")
+            raise self.error("has not been fitted.")
         super().__init__(estimator)
-        self.name, self.task = name, "regression" if is_regressor(estimator) else "classification"
+        self.name = name
+        self.task = "regression" if is_regressor(estimator) else "classification"
         if is_classifier(estimator):
             if _has_several_outputs(estimator, last):
-                raise refuse_several_outputs(name)
+                raise self.error(SEVERAL_TARGETS)
             self.classes = np.asarray(estimator.classes_) if classes is None else classes
             self.gives = self.gives or "labels"
-            # These libraries document their columns, and their labels may rightly differ, as an
-            # SVC's do. Only their scores for 3 or more classes may be for pairs of classes.
-            self.checks_labels = not type(last).__module__.startswith(LIBRARIES) or (
-                self.gives == "logits" and len(self.classes) > 2
-            )
+            may_score_pairs = self.gives == "logits" and len(self.classes) > 2
+            is_documented = type(last).__module__.startswith(DOCUMENTED_LIBRARIES)
+            self.checks_labels = may_score_pairs or not is_documented
         names = tuple(map(str, getattr(estimator, "feature_names_in_", ())))
         if names[:1] == ("Column_0",):  # LightGBM's own, for an array
             names = ()
         parts = list(_parts(unwrapped(estimator), names))
         categories: dict[str, list[Any]] = {}
-        for name, values in (pair for part, own in parts for pair in _categories(part, own)):
-            categories.setdefault(name, []).extend(values)
-        # Weights keep the type of the training data, which a CSV file has lost.
+        for part, columns in parts:
+            for column, values in _categories(part, columns):
+                categories.setdefault(column, []).extend(values)
+        # Weights keep the dtype of the training data, which a CSV file has lost.
         weights = vars(last).get("coefs_", [vars(last).get("coef_")])[0]
-        self._is_single = getattr(weights, "dtype", None) == np.float32
+        self._is_float32 = getattr(weights, "dtype", None) == np.float32
         first = next(part for part, _ in parts if not isinstance(part, Pipeline))
         self.takes_sparse = (
             not isinstance(first, BaseEstimator) or get_tags(first).input_tags.sparse
         )
         width = getattr(estimator, "n_features_in_", None)
-        bare = not any(isinstance(part, Pipeline) for part, _ in parts)
+        is_bare = not any(isinstance(part, Pipeline) for part, _ in parts)
         self.expects = Expectation(
             names,
             width,
             categories,
-            numbers_only=bare and bool(width) and not categories,
-            wants_category_type=bare,
+            numbers_only=is_bare and bool(width) and not categories,
+            wants_category_type=is_bare,
         )
+
+    @classmethod
+    def load(cls, path: Path, options: FileOptions) -> Any:
+        from miaudit.models.skops_file import load_skops
+
+        return load_skops(path, options.trust_pickle)
 
     def prepare(self, inputs: Inputs) -> Inputs:
         if issparse(inputs) and self.takes_sparse:
@@ -84,36 +98,42 @@ class Estimator(Function):
             return (
                 pd.DataFrame(flat, columns=self.expects.columns) if self.expects.columns else flat
             )
-        if self._is_single and self.expects.numbers_only:
+        if self._is_float32 and self.expects.numbers_only:
             inputs = inputs.astype(np.float32)
         if not self.expects.columns:
             if self.expects.width is None:  # a text pipeline takes one column of strings
                 return inputs.iloc[:, 0] if inputs.shape[1] == 1 else inputs
-            kind = np.float32 if self._is_single else None
+            kind = np.float32 if self._is_float32 else None
             return as_numbers(inputs, kind) if self.expects.numbers_only else inputs.to_numpy()
         return inputs
 
     def training_function(self) -> TrainingFunction:
-        recipe, classes = recipe_of(self.native), 0 if self.classes is None else len(self.classes)
+        recipe = recipe_of(self.native)
+        classes = 0 if self.classes is None else len(self.classes)
 
         def train(inputs: Inputs, labels: Array, seed: int) -> Model:
             trained = _fit(recipe, classes, self.prepare(inputs), labels, seed)
             trained.expects = self.expects
             return trained
 
-        return TrainingFunction(f"clones of the {self.name}", train, lambda: recipe, True)
+        return TrainingFunction(
+            f"clones of the {self.name}", train, lambda: recipe, in_threads=True
+        )
 
 
 def configured(settings: EstimatorSettings, task: str, classes: int) -> TrainingFunction:
-    """The training function of a study's `estimator`."""
+    """Return the training function of a study's `estimator`."""
     recipe = _build(settings.model_dump())
     if is_regressor(recipe) != (task == "regression"):
         raise AuditError(f"{settings.name} does not suit the data set's task, {task}.")
     train = partial(_fit, recipe, classes)
-    return TrainingFunction(f"{type(recipe).__name__} models", train, lambda: recipe, True)
+    return TrainingFunction(
+        f"{type(recipe).__name__} models", train, lambda: recipe, in_threads=True
+    )
 
 
 def _build(given: Any) -> Any:
+    """Construct each estimator that a part of a config describes."""
     if isinstance(given, list):
         return [_build(each) for each in given]
     if not (isinstance(given, dict) and "name" in given):
@@ -129,7 +149,7 @@ def _build(given: Any) -> Any:
 
 
 def _fit(recipe: BaseEstimator, classes: int, inputs: Any, labels: Array, seed: int) -> Estimator:
-    """`classes` is how many the whole data have, and 0 for a regressor."""
+    """Fit a clone of `recipe`. `classes` is their number in all the data, or 0 for a regressor."""
     if not classes:
         return Estimator(seeded(recipe, seed).fit(inputs, labels))
     present, numbered = np.unique(labels, return_inverse=True)
@@ -158,7 +178,7 @@ def _has_several_outputs(estimator: Any, last: Any) -> bool:
 
 
 def _parts(estimator: Any, names: Sequence[str]) -> Iterator[tuple[Any, Sequence[str]]]:
-    """Each fitted part, with the input columns that reach it where that can be told."""
+    """Yield each fitted part, with the names of the columns that reach it, if they are known."""
     yield estimator, names
     if isinstance(estimator, Pipeline):
         for _, step in estimator.steps:
@@ -168,7 +188,7 @@ def _parts(estimator: Any, names: Sequence[str]) -> Iterator[tuple[Any, Sequence
         for _, part, chosen in estimator.transformers_:
             yield from _parts(part, list(getattr(part, "feature_names_in_", ())) or _named(chosen))
     elif isinstance(estimator, BaseEstimator):
-        inner = [vars(estimator).get(name) for name in ("_preprocessor", "estimator_", "estimator")]
+        inner = [vars(estimator).get(name) for name in INNER_ESTIMATORS]
         inner += [each.estimator for each in vars(estimator).get("calibrated_classifiers_", ())]
         inner += vars(estimator).get("named_estimators_", {}).values()
         for part in inner:
@@ -186,7 +206,5 @@ def _categories(part: Any, names: Sequence[str]) -> Iterator[tuple[str, Sequence
             yield from zip(names, known, strict=True)
         else:
             yield "", [value for column in known for value in column]
-    elif type(part).__module__.startswith(("xgboost", "lightgbm")):
-        from miaudit.models.boosters import booster_categories
-
+    elif type(part).__module__.startswith(("xgboost.", "lightgbm.")):
         yield from booster_categories(part).items()

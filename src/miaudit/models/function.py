@@ -1,35 +1,41 @@
-"""Any other callable or object that maps records to predictions."""
+"""Any callable or object that maps records to predictions."""
 
 from typing import Any
 
 import numpy as np
 
 from miaudit.models.base import Expectation, Model
-from miaudit.models.named_outputs import Outputs, as_outputs, is_discrete
+from miaudit.models.named_outputs import is_discrete
 
 
 class Function(Model):
     """A function, or an object with `predict_proba`, `decision_function` or `predict`."""
 
-    checks_labels = takes_sparse = True
+    takes_sparse = True
+    checks_labels = True
+    """Whether the reading of its scores is checked against its `predict`."""
 
-    def __init__(self, model: Any) -> None:
-        self.name, self.native = getattr(model, "__name__", type(model).__name__), model
-        if hasattr(model, "predict_proba"):
-            self.gives, self._scores = "probabilities", model.predict_proba
-        elif hasattr(model, "decision_function"):
-            self.gives, self._scores = "logits", model.decision_function
-        if hasattr(model, "classes_"):
-            self.classes = np.asarray(model.classes_)
-        self.expects = Expectation(tuple(map(str, getattr(model, "feature_names_in_", ()))))
+    def __init__(self, native: Any) -> None:
+        super().__init__(native)
+        self.name = getattr(native, "__name__", type(native).__name__)
+        self.expects = Expectation(tuple(map(str, getattr(native, "feature_names_in_", ()))))
+        self._scores = None
+        if hasattr(native, "predict_proba"):
+            self.gives, self._scores = "probabilities", native.predict_proba
+        elif hasattr(native, "decision_function"):
+            self.gives, self._scores = "logits", native.decision_function
+        if hasattr(native, "classes_"):
+            self.classes = np.asarray(native.classes_)
+        if self.gives or self.classes is not None:
+            self.task = "classification"
 
-    def _outputs(self, inputs: Any) -> Outputs:
+    def predict_batch(self, inputs: Any) -> Any:
         predict = getattr(self.native, "predict", None)
-        if not hasattr(self, "_scores") or "labels" in self.outputs:
-            return as_outputs((predict or self.native)(inputs))
-        outputs = as_outputs({"scores": self._scores(inputs)})
+        if self._scores is None or "labels" in self.outputs:
+            return (predict or self.native)(inputs)
+        outputs = {"scores": self._scores(inputs)}
         # The labels are needed to find the reading, and later only by a reading that uses them.
-        if predict and (self._reading.is_for_label if self._reading else self.checks_labels):
-            labels = np.asarray(predict(inputs))
-            outputs |= {"label": labels} if is_discrete(labels) else {}
+        needs_labels = self._reading.is_for_label if self._reading else self.checks_labels
+        if predict and needs_labels and is_discrete(labels := np.asarray(predict(inputs))):
+            outputs["label"] = labels
         return outputs

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Array
-from miaudit.errors import AuditError
 
 Outputs: TypeAlias = dict[str, Any]
-"""Each is an array with a row for each record, or a frame where its columns have names."""
+"""Each output has a row for each record: an array, or a frame if its columns have names."""
 
 ROUNDING = 2e-3  # covers float32 sums over many trees, and float16
 LABEL = re.compile(r"label|pred|class|decision|categor|target|result", re.I)
@@ -19,10 +18,7 @@ SCORE = re.compile(r"prob|score|logit|confiden|likel|margin|softmax", re.I)
 
 
 class ReadingError(Exception):
-    """Its text completes a sentence that begins with the model's name."""
-
-    def about(self, model: str) -> AuditError:
-        return AuditError(f"The model ({model}) {self}")
+    """Outputs that cannot be read. The message completes the sentence "The model ..."."""
 
 
 def as_outputs(result: Any) -> Outputs:
@@ -60,6 +56,7 @@ def _stacked(values: Any) -> Any:
 
 
 def joined(batches: Sequence[Outputs]) -> Outputs:
+    """Concatenate the outputs of several batches."""
     return {
         name: (pd.concat if isinstance(first, pd.DataFrame) else np.concatenate)(
             [batch[name] for batch in batches]
@@ -88,8 +85,29 @@ def sums_to(values: Any, total: float) -> bool:
     return np.allclose(np.sum(values, axis=1), total, rtol=0.02, atol=0)  # JSON may keep 2 digits
 
 
+def find_value(outputs: Outputs, named: Sequence[str]) -> Array:
+    """Return a regressor's prediction for each record. `named` holds the words of --outputs."""
+    numeric = [name for name, each in outputs.items() if is_numeric(each)]
+    if not numeric:
+        raise ReadingError("gives no number. If it is a classifier, leave out --task.")
+    likely = [name for name in numeric if LABEL.search(name)] or numeric
+    chosen = [name for name in numeric if name in named] if named else likely
+    if len(chosen) != 1:
+        raise ReadingError(
+            f"has the numeric outputs {', '.join(numeric[:12])}. Name its prediction with "
+            "--outputs or, if it is a classifier, leave out --task."
+        )
+    values = np.asarray(outputs[chosen[0]])
+    if values.size != len(values):
+        raise ReadingError(
+            f"gives {values.size // len(values)} numbers for each record, and a regressor gives "
+            "one. Audit one target at a time or, if it is a classifier, leave out --task."
+        )
+    return values.ravel()
+
+
 def find_label_column(outputs: Outputs) -> int | None:
-    """Rows such as [1, 0.8] hold a label and its probability, and would pass for two logits."""
+    """Find the label in rows such as [1, 0.8], which would otherwise pass for two logits."""
     table, *others = map(np.asarray, outputs.values())
     if others or table.ndim != 2 or not is_numeric(table) or sums_to(table, 1):
         return None
@@ -100,7 +118,8 @@ def find_label_column(outputs: Outputs) -> int | None:
     return None
 
 
-def label_apart(outputs: Outputs, column: int | None) -> Outputs:
+def split_label(outputs: Outputs, column: int | None) -> Outputs:
+    """Split a single output into the label, at `column`, and the scores."""
     if column is None:
         return outputs
     (table,) = map(np.asarray, outputs.values())
@@ -108,6 +127,7 @@ def label_apart(outputs: Outputs, column: int | None) -> Outputs:
 
 
 def find_label(outputs: Outputs) -> str | None:
+    """Return the name of the output that holds the predicted label, if there is one."""
     discrete = [name for name, each in outputs.items() if is_discrete(each)]
     if len(outputs) == 1:
         return discrete[0] if discrete else None
@@ -125,7 +145,7 @@ def find_label(outputs: Outputs) -> str | None:
 
 
 def find_scores(outputs: Outputs, label: str | None, may_guess: bool) -> list[str]:
-    """One output with a column for each class, or an output for each class, or a single score."""
+    """Name the outputs that hold the scores: one table, one output a class, or a single score."""
     names = [name for name, each in outputs.items() if name != label and is_numeric(each)]
     if _are_one_distribution(outputs, names):
         return names
@@ -136,10 +156,10 @@ def find_scores(outputs: Outputs, label: str | None, may_guess: bool) -> list[st
         return tables or names
     if tables:
         logits = [name for name in tables if "logit" in name.lower()]
-        shares = [n for n in tables if are_probabilities(outputs[n]) and sums_to(outputs[n], 1)]
+        normed = [n for n in tables if are_probabilities(outputs[n]) and sums_to(outputs[n], 1)]
         # A network's further outputs are features, which are wider than its logits.
-        first = all(outputs[tables[0]].size < outputs[name].size for name in tables[1:])
-        for chosen in (logits, shares, tables[:1] * first):
+        is_narrowest = all(outputs[tables[0]].size < outputs[name].size for name in tables[1:])
+        for chosen in (logits, normed, tables[:1] if is_narrowest else []):
             if len(chosen) == 1:
                 return chosen
     else:
@@ -157,7 +177,7 @@ def find_scores(outputs: Outputs, label: str | None, may_guess: bool) -> list[st
 
 
 def without_prefix(names: Sequence[Any]) -> list[Any]:
-    """The classes in column names such as `proba_cat` and `proba_dog`."""
+    """Strip the common prefix from column names such as `proba_cat` and `proba_dog`."""
     found = [re.fullmatch(r"([a-z]+)[_ .:(]+(.+?)\)?", str(name), re.I) for name in names]
     parts = [each.groups() for each in found if each]
     prefixes = {prefix.lower() for prefix, _ in parts}

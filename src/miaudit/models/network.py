@@ -14,8 +14,7 @@ from torch import nn
 from miaudit.arrays import Array
 from miaudit.data.inputs import Inputs, as_numbers
 from miaudit.errors import AuditError
-from miaudit.models.base import Expectation, Model
-from miaudit.models.named_outputs import Outputs
+from miaudit.models.base import Expectation, FileOptions, Model
 
 # Opacus, DataParallel and torch.compile each wrap a module, and put their own name into its keys.
 WRAPPERS = re.compile(r"(?<![^.])(_module|module|_orig_mod)\.")
@@ -23,14 +22,23 @@ WRAPPERS = re.compile(r"(?<![^.])(_module|module|_orig_mod)\.")
 
 class Network(Model):
     expects = Expectation(numbers_only=True)
-    numbers_at_once = 2**19
+    values_per_batch = 2**19
 
     def __init__(self, module: nn.Module) -> None:
-        self.native, self.name = module, f"PyTorch {type(module).__name__}"
+        super().__init__(module)
+        self.name = f"PyTorch {type(module).__name__}"
         self.has_gradients = not any(isinstance(part, nn.Embedding) for part in module.modules())
-        self._like = next(module.parameters(), torch.zeros(0))
+        self._weight = next(module.parameters(), torch.zeros(0))
         first = next((m for m in module.modules() if list(m.parameters(recurse=False))), None)
         self._channels = getattr(first, "in_channels", None)
+
+    @classmethod
+    def load(cls, path: Path, options: FileOptions) -> nn.Module:
+        try:
+            weights = load_file(path)
+        except SafetensorError as error:
+            raise AuditError(f"{path} is not a safetensors file: {error}") from error
+        return with_weights(options.network, weights, path)
 
     def prepare(self, inputs: Inputs) -> Array:
         is_tokens = isinstance(inputs, np.ndarray) and inputs.dtype == np.int64
@@ -39,15 +47,15 @@ class Network(Model):
         return numbers.repeat(3, axis=1) if is_grey and self._channels == 3 else numbers
 
     @torch.no_grad()
-    def _outputs(self, inputs: Any) -> Outputs:
-        batch = torch.tensor(inputs, device=self._like.device)
+    def predict_batch(self, inputs: Any) -> Any:
+        batch = torch.tensor(inputs, device=self._weight.device)
         modes = [(part, part.training) for part in self.native.modules()]
         try:
-            # Dropout would blur the answers, and batch norm would learn from them.
+            # Dropout would blur the predictions, and batch norm would learn from them.
             for part, _ in modes:
                 part.training = False
             outputs = self.native(
-                batch.to(self._like.dtype) if batch.is_floating_point() else batch
+                batch.to(self._weight.dtype) if batch.is_floating_point() else batch
             )
         finally:
             for part, mode in modes:
@@ -63,15 +71,8 @@ class Network(Model):
         }
 
 
-def load_weights(path: Path) -> dict[str, torch.Tensor]:
-    try:
-        return load_file(path)
-    except SafetensorError as error:
-        raise AuditError(f"{path} is not a safetensors file: {error}") from error
-
-
 def with_weights(network: Any, saved: dict[str, Any], path: Path) -> nn.Module:
-    """`saved` is a state dict, or a checkpoint that holds one."""
+    """Return the user's network with the weights of a state dict, or of a checkpoint with one."""
     if network is None:
         modules = [each for each in saved.values() if isinstance(each, nn.Module)]
         if isinstance(saved.get("model"), nn.Module) and len(modules) == 1:
@@ -83,8 +84,8 @@ def with_weights(network: Any, saved: dict[str, Any], path: Path) -> nn.Module:
     module = network if isinstance(network, nn.Module) else network()
     if not isinstance(module, nn.Module):
         raise AuditError(f"--network returned {type(module).__name__}, not a torch module.")
-    own, weights = module.state_dict(keep_vars=True), dict(_flattened(saved))
-    fitting = dict(_fitting(own, weights))
+    weights = dict(_flattened(saved))
+    fitting = dict(_fitting(module.state_dict(keep_vars=True), weights))
     chosen = next(iter(fitting.values()), weights)
     for other in fitting.values():
         if not all(torch.equal(each, other[key]) for key, each in chosen.items() if key in other):
@@ -109,7 +110,7 @@ def _flattened(saved: Any, prefix: str = "") -> Iterator[tuple[str, torch.Tensor
 
 
 def _fitting(own: dict[str, Any], weights: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each prefix under which `weights` hold the whole network and no more, with its state dict."""
+    """Yield each prefix under which `weights` match the state dict `own`, with those weights."""
     plain = {key: WRAPPERS.sub("", key) for key in own}
     found = {WRAPPERS.sub("", key): each for key, each in weights.items()}
     if len(found) < len(weights) or len(set(plain.values())) < len(own):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,7 +16,7 @@ import pandas as pd
 from miaudit.arrays import Array
 from miaudit.data.inputs import Inputs, as_numbers
 from miaudit.errors import AuditError
-from miaudit.models.base import Expectation, Model, refuse_regressor, refuse_several_outputs
+from miaudit.models.base import SEVERAL_TARGETS, Expectation, FileOptions, Model
 from miaudit.models.named_outputs import Outputs, are_probabilities, as_outputs, joined
 from miaudit.models.reading import LEAST_AGREEMENT
 
@@ -24,28 +25,32 @@ VOTE_ROUNDING = 5e-5  # what a float32 sum of trees' votes may leave to a class 
 
 
 class OnnxGraph(Model):
-    """It has one input for all features or, as a converted pipeline does, one for each column."""
+    """A graph with one input for all features or, like a converted pipeline, one a column."""
 
     name = "ONNX"
-    numbers_at_once = 2**19
+    values_per_batch = 2**19
 
-    def __init__(self, source: str | bytes) -> None:
+    def __init__(self, source: onnx.ModelProto | bytes | Path) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        if isinstance(source, onnx.ModelProto):
+            source = source.SerializeToString()
         try:
-            model = (onnx.load_from_string if isinstance(source, bytes) else _without_weights)(
-                source
-            )
-            graph, margins = model.graph, _margins(model.graph)
-            if margins:
-                graph.output.add(name=margins)
+            if isinstance(source, bytes):
+                model = onnx.load_from_string(source)
+            else:  # the runtime finds external weights by the path
+                model = onnx.load(source, load_external_data=False)
+            graph = model.graph
+            self._margins = _margins(graph)
+            if self._margins:
+                graph.output.add(name=self._margins)
                 source = model.SerializeToString()
                 graph.output.pop()
             self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         except Exception as error:  # their errors share no other base
             raise AuditError(f"The model is not valid ONNX: {error}") from error
-        self.native = model
-        self._margins, self._uses_margins = margins, False
+        super().__init__(model)
+        self._uses_margins = False
         self._inputs = [  # as plain values, which can be sent to a cluster job
             SimpleNamespace(name=each.name, type=each.type, shape=each.shape)
             for each in self._session.get_inputs()
@@ -53,11 +58,13 @@ class OnnxGraph(Model):
         outputs = [each for each in self._session.get_outputs() if each.name != "class_labels"]
         self._output_names = [each.name for each in outputs]
         labels = [each for each in outputs if each.type in ("tensor(int64)", "tensor(string)")]
-        if not labels and any(node.op_type.endswith("Regressor") for node in graph.node):
-            raise refuse_regressor(self.name)
         if any(each.type.startswith("seq(tensor") for each in outputs):
-            raise refuse_several_outputs(self.name)
-        self.classes = _classes(graph, labels[0].name) if labels else None
+            raise self.error(SEVERAL_TARGETS)
+        if labels:
+            self.classes = _classes(graph, labels[0].name)
+            self.task = None if self.classes is None else "classification"
+        elif _is_regressor(model):
+            self.task = "regression"
         settings = [(node, _settings(node)) for node in graph.node]
         self._sums_votes = any(
             node.op_type == "TreeEnsembleClassifier" and own.get("post_transform") == b"NONE"
@@ -70,14 +77,20 @@ class OnnxGraph(Model):
         self._widths = [_width(each) or 1 for each in self._inputs]
         self._takes_columns = bool(others) or first.type == "tensor(string)"
         if not self._takes_columns:
-            self.expects = Expectation((), _width(first), {}, True)
+            self.expects = Expectation(width=_width(first), numbers_only=True)
         elif max(self._widths) > 1:
-            self.expects = Expectation((), sum(self._widths), known)
+            self.expects = Expectation(width=sum(self._widths), categories=known)
         else:
             names = tuple(each.name for each in self._inputs)
-            self.expects = Expectation(names, None, known, original_names=partial(_original, names))
+            self.expects = Expectation(
+                names, None, known, original_names=partial(_original_names, names)
+            )
         is_fixed = first.shape and isinstance(first.shape[0], int)  # no dynamic batch
         self._batch: int | None = first.shape[0] if is_fixed else None
+
+    @classmethod
+    def load(cls, path: Path, options: FileOptions) -> Model:
+        return cls(path)
 
     def prepare(self, inputs: Inputs) -> Inputs:
         if self._takes_columns:
@@ -91,7 +104,7 @@ class OnnxGraph(Model):
                 numbers = numbers.repeat(3, axis)
         return numbers.reshape(len(numbers), -1) if len(shape) == 1 else numbers
 
-    def _outputs(self, inputs: Any) -> Outputs:
+    def predict_batch(self, inputs: Any) -> Outputs:
         feeds = {self._inputs[0].name: inputs}
         if self._takes_columns:
             frame, ends = pd.DataFrame(inputs), np.cumsum(self._widths)
@@ -101,7 +114,8 @@ class OnnxGraph(Model):
                 each.name: _columns(frame.iloc[:, end - width : end], each)
                 for each, width, end in zip(self._inputs, self._widths, ends, strict=True)
             }
-        size, batches = self._batch or len(inputs), []
+        size = self._batch or len(inputs)
+        batches = []
         for start in range(0, len(inputs), size):
             rows = np.arange(start, start + size) % len(inputs)
             results = self._session.run(self._output_names, {n: v[rows] for n, v in feeds.items()})
@@ -135,8 +149,8 @@ class OnnxGraph(Model):
         return super()._read(outputs)
 
 
-def _original(inputs: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
-    """skl2onnx makes C identifiers of the columns' names, and numbers those that then clash."""
+def _original_names(inputs: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
+    """Return the column behind each input. skl2onnx makes names C identifiers, numbering twins."""
     original: dict[str, str] = {}
     clashes = False
     for column in columns:
@@ -156,8 +170,11 @@ def _as_rows(result: Any) -> Any:
     return result if isinstance(result, list) else np.atleast_1d(result)
 
 
-def _without_weights(path: Any) -> onnx.ModelProto:
-    return onnx.load(path, load_external_data=False)
+def _is_regressor(model: onnx.ModelProto) -> bool:
+    """Whether a graph without labels has a regressor's operator, or skl2onnx's output for one."""
+    if model.producer_name == "skl2onnx" and model.graph.output[0].name == "variable":
+        return True
+    return any(node.op_type.endswith("Regressor") for node in model.graph.node)
 
 
 def _settings(node: onnx.NodeProto) -> dict[str, Any]:
@@ -166,19 +183,19 @@ def _settings(node: onnx.NodeProto) -> dict[str, Any]:
     return {each.name: onnx.helper.get_attribute_value(each) for each in attributes}
 
 
-def _makers(graph: onnx.GraphProto, name: str) -> Iterator[onnx.NodeProto]:
-    """The nodes that lead to a label, backwards, up to the one that chooses it."""
-    makers = {output: node for node in graph.node for output in node.output}
-    while (node := makers.get(name)) is not None:
+def _producers(graph: onnx.GraphProto, name: str) -> Iterator[onnx.NodeProto]:
+    """Yield the nodes that lead to a label, backwards, up to the one that chooses it."""
+    producers = {output: node for node in graph.node for output in node.output}
+    while (node := producers.get(name)) is not None:
         yield node
         is_choice = node.op_type == "ArgMax" or node.op_type.endswith("Classifier")
-        name = "" if is_choice else next((each for each in node.input if each in makers), "")
+        name = "" if is_choice else next((each for each in node.input if each in producers), "")
 
 
 def _classes(graph: onnx.GraphProto, label: str) -> Array | None:
-    """An ensemble's parts have lists of classes too, so only the one behind the label counts."""
+    """Return the list of classes behind the label output, and not that of an ensemble's part."""
     constants = {each.name: each for each in graph.initializer}
-    for node in _makers(graph, label):
+    for node in _producers(graph, label):
         for key, values in _settings(node).items():
             if key.startswith("classlabels"):
                 return np.array([v.decode() if isinstance(v, bytes) else v for v in values])
@@ -188,14 +205,14 @@ def _classes(graph: onnx.GraphProto, label: str) -> Array | None:
 
 
 def _margins(graph: onnx.GraphProto) -> str:
-    """The inner scores that a converted ensemble's label is chosen by, if it has any.
+    """Name the inner scores that a converted ensemble's label is chosen by, if it has any.
 
     skl2onnx scales one-vs-rest margins as though they were probabilities, which garbles them.
     """
     shown = [each.name for each in graph.output]
     if len(shown) < 2 or not any(node.op_type.endswith("Classifier") for node in graph.node):
         return ""
-    inner = [node.input[0] for node in _makers(graph, shown[0]) if node.op_type == "ArgMax"]
+    inner = [node.input[0] for node in _producers(graph, shown[0]) if node.op_type == "ArgMax"]
     return inner[0] if inner and inner[0] not in shown else ""
 
 

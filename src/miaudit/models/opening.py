@@ -1,4 +1,4 @@
-"""From a user's file or object to a model that an audit can query."""
+"""Open a user's file, object or endpoint as a `Model`."""
 
 import os
 from pathlib import Path
@@ -6,17 +6,19 @@ from pkgutil import resolve_name
 from typing import Any
 
 from miaudit.config.audit import AuditSettings
-from miaudit.errors import AuditError, require_extra
-from miaudit.models.base import Model
+from miaudit.errors import AuditError
+from miaudit.models.base import FileOptions, Model
+from miaudit.models.function import Function
+from miaudit.models.registry import KINDS
 from miaudit.store.entries import Store
 
-PICKLES = {".pkl", ".pickle", ".joblib", ".sav", ".gz", ".z", ".pt", ".pth", ".ckpt"}
 TORCH_PICKLES = {".pt", ".pth", ".ckpt"}
-FORMATS = ".skops, .onnx, .safetensors, XGBoost's .json and .ubj, and LightGBM's .txt"
+PICKLES = {".pkl", ".pickle", ".joblib", ".sav", ".gz", ".z", *TORCH_PICKLES}
+PICKLE_MAGIC = b"\x80"
 
 
 def open_target(model: Any, network: Any, settings: AuditSettings, store: Store) -> Model:
-    """The model under audit: the user's file or object or, without one, the endpoint."""
+    """Open the model under audit: the user's file or object or, without one, the endpoint."""
     target: Model
     if model is None:
         from miaudit.models.endpoint import Endpoint
@@ -27,41 +29,30 @@ def open_target(model: Any, network: Any, settings: AuditSettings, store: Store)
     target.outputs = [word.strip() for word in (settings.outputs or "").split(",") if word.strip()]
     target.is_target = True
     if settings.task and target.task not in (None, settings.task):
-        raise AuditError(f"--task is {settings.task}, and the model is one for {target.task}.")
+        raise target.error(f"is for {target.task}, and --task is {settings.task}. Leave it out.")
     target.task = target.task or settings.task
     return target
 
 
 def open_model(model: Any, network: Any = None, trust_pickle: bool = False) -> Model:
+    """Open a path, an object of a registered library, a function, or an object with `predict`."""
     if isinstance(model, str | os.PathLike):
-        model = _load(Path(model), network, trust_pickle)
-    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+        model = _load(Path(model), FileOptions(network, trust_pickle))
     if isinstance(model, Model):
         return model
-    if "torch" in libraries:
-        from miaudit.models.network import Network
-
-        return Network(model)
-    if libraries & {"xgboost", "lightgbm"}:
-        from miaudit.models.boosters import LightBooster, XgBooster, bare_booster
-
-        if (booster := bare_booster(model) if "sklearn" in libraries else model) is not None:
-            return XgBooster(booster) if "xgboost" in libraries else LightBooster(booster)
-    if "sklearn" in libraries:
-        from miaudit.models.estimator import Estimator
-
-        return Estimator(model)
-    if isinstance(model, bytes) or type(model).__name__ == "ModelProto":
-        return _onnx(model if isinstance(model, bytes) else model.SerializeToString())
+    packages = {base.__module__.partition(".")[0] for base in type(model).__mro__}
+    if isinstance(model, bytes):  # a serialised graph
+        packages = {"onnx"}
+    for package, kind in KINDS.items():
+        if package in packages:
+            return kind.model_class().wrap(model)
     if callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba"):
-        from miaudit.models.function import Function
-
         return Function(model)
     raise AuditError(f"A {type(model).__name__} is no model: it cannot be called, or `predict`.")
 
 
 def users_function(given: Any, option: str) -> Any:
-    """`given` is the function itself, or `MODULE:FUNCTION`."""
+    """Import the `MODULE:FUNCTION` that was given for an option. A function is returned as is."""
     if not isinstance(given, str):
         return given
     module, _, name = given.rpartition(":")
@@ -74,37 +65,27 @@ def users_function(given: Any, option: str) -> Any:
         ) from error
 
 
-def _load(path: Path, network: Any, trust_pickle: bool) -> Any:
+def _load(path: Path, options: FileOptions) -> Any:
     if not path.is_file():
         raise AuditError(f"There is no model file {path.absolute()}")
     with path.open("rb") as file:
-        suffix, start = path.suffix.lower(), file.read(4)
-    if suffix == ".safetensors":
-        from miaudit.models.network import load_weights, with_weights
-
-        return with_weights(network, load_weights(path), path)
-    if suffix in PICKLES or start.startswith(b"\x80"):
-        return _unpickle(path, network, trust_pickle)
-    if suffix == ".skops":
-        from miaudit.models.skops_file import load_skops
-
-        return load_skops(path, trust_pickle)
-    if suffix == ".onnx":
-        return _onnx(str(path))
-    from miaudit.models.boosters import load_lightgbm, load_xgboost
-
-    if start == b"tree":
-        return load_lightgbm(path)
-    if start.lstrip().startswith(b"{"):
-        return load_xgboost(path)
-    raise AuditError(f"{path} is in no format that miaudit reads. Those are {FORMATS}.")
+        start = file.read(16).lstrip()
+    suffix = path.suffix.lower()
+    # A safetensors file starts with a length, which may equal a pickle's first byte.
+    if suffix in PICKLES or (start.startswith(PICKLE_MAGIC) and suffix != ".safetensors"):
+        return _unpickle(path, options)
+    kinds = [kind for kind in KINDS.values() if kind.suffix == suffix]
+    kinds += [kind for kind in KINDS.values() if kind.magic and start.startswith(kind.magic)]
+    if not kinds:
+        raise AuditError(f"{path} is in no format that miaudit reads. Those are {_formats()}.")
+    return kinds[0].model_class().load(path, options)
 
 
-def _unpickle(path: Path, network: Any, trusted: bool) -> Any:
-    if not trusted:
+def _unpickle(path: Path, options: FileOptions) -> Any:
+    if not options.trust_pickle:
         raise AuditError(
             f"{path} is a pickle, and loading a pickle runs whatever code its author put in it. "
-            f"If you trust it, add --trust-pickle. Otherwise save the model as one of {FORMATS}."
+            f"If you trust it, add --trust-pickle. Otherwise save the model as one of {_formats()}."
         )
     try:
         if path.suffix.lower() not in TORCH_PICKLES:
@@ -118,12 +99,12 @@ def _unpickle(path: Path, network: Any, trusted: bool) -> Any:
         raise AuditError(f"{path} cannot be unpickled: {type(error).__name__}: {error}") from error
     from miaudit.models.network import with_weights
 
-    return with_weights(network, loaded, path) if isinstance(loaded, dict) else loaded
+    return with_weights(options.network, loaded, path) if isinstance(loaded, dict) else loaded
 
 
-def _onnx(source: str | bytes) -> Model:
-    for module in ("onnx", "onnxruntime"):
-        require_extra(module, "onnx")
-    from miaudit.models.onnx_graph import OnnxGraph
-
-    return OnnxGraph(source)
+def _formats() -> str:
+    return ", ".join(
+        kind.suffix or f"{package}'s own file"
+        for package, kind in KINDS.items()
+        if kind.suffix or kind.magic
+    )

@@ -1,4 +1,4 @@
-"""The log of an endpoint's predictions. It admits only replies that fit the earlier ones."""
+"""The log of an endpoint's predictions. It admits only batches that fit the earlier ones."""
 
 import hashlib
 import json
@@ -27,39 +27,41 @@ FEWEST_COMPARED = 20  # fewer rows may look alike, or unlike, by chance
 
 
 class PredictionLog:
-    def __init__(self, store: Store, key: str) -> None:
-        self._store, self._key = store, key
+    def __init__(self, store: Store, key: str, has_classes: bool) -> None:
+        self._store, self._key, self._has_classes = store, key, has_classes
         parts = [part.to_pydict().values() for part in read_parts(store, key)]
         self._count = sum(len(queries) for queries, _ in parts)
-        known = {mark(query): text for part in parts for query, text in zip(*part, strict=True)}
-        # A log may hold a bad batch that nothing could tell at the time, so the majority decides.
+        known = {digest(query): text for part in parts for query, text in zip(*part, strict=True)}
+        # A bad first batch had nothing to be compared with, so the commonest layout decides.
         layouts = {each: _layout(json.loads(text)) for each, text in known.items()}
         usual = [layout for layout, _ in Counter(layouts.values()).most_common(1)]
         self.known = {each: text for each, text in known.items() if layouts[each] in usual}
-        """Each prediction as JSON, under its query's mark."""
-        self._is_doubtful = len(parts) == 1
+        """Each prediction as JSON, under its query's digest."""
+        self._is_unconfirmed = len(parts) == 1
 
     def add(self, queries: list[str], predictions: list[Any]) -> None:
+        """Log a batch, or raise AuditError if it is faulty or unlike the earlier ones."""
         predictions = list(map(_essentials, predictions))
         fault = _own_fault(predictions)
         if not fault and self.known:
             earlier = [json.loads(text) for text in islice(self.known.values(), COMPARED_ROWS)]
-            fault = _difference(earlier, predictions)
-            if fault and self._is_doubtful:  # an earlier audit's only reply was the odd one
+            fault = _difference(earlier, predictions, self._has_classes)
+            if fault and self._is_unconfirmed:  # an earlier audit's only batch was the bad one
                 fault, self.known = None, {}
         if fault:
             raise AuditError(
-                f"The endpoint gave predictions that {fault}. That reply was not logged: run "
+                f"The endpoint gave predictions that {fault}. That batch was not logged: run "
                 "again to go on, with a new --model-version if the model has changed."
             )
         texts = list(map(json.dumps, predictions))
         table = pa.table({"query": queries, "answer": texts})
         write_part(self._store, self._key, self._count, table, {"encoding": "json"})
-        self.known |= zip(map(mark, queries), texts, strict=True)
-        self._count, self._is_doubtful = self._count + len(queries), False
+        self.known |= zip(map(digest, queries), texts, strict=True)
+        self._count += len(queries)
+        self._is_unconfirmed = False
 
 
-def mark(query: str) -> bytes:
+def digest(query: str) -> bytes:
     return hashlib.sha256(query.encode()).digest()[:16]
 
 
@@ -76,7 +78,7 @@ def _essentials(prediction: Any) -> Any:
 
 
 def _layout(value: Any) -> Any:
-    """The keys, lengths and types of a prediction, without its values."""
+    """Return the keys, lengths and types of a prediction, without its values."""
     if isinstance(value, dict):
         return frozenset((name, _layout(each)) for name, each in value.items())
     if isinstance(value, list):
@@ -85,6 +87,7 @@ def _layout(value: Any) -> Any:
 
 
 def _own_fault(predictions: list[Any]) -> str | None:
+    """Say what is wrong with a batch in itself, if anything."""
     try:
         tables = list(map(np.asarray, as_outputs(predictions).values()))
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -98,10 +101,11 @@ def _own_fault(predictions: list[Any]) -> str | None:
     return "differ in shape" if len(set(map(_layout, predictions))) > 1 else None
 
 
-def _difference(earlier: list[Any], predictions: list[Any]) -> str | None:
+def _difference(earlier: list[Any], predictions: list[Any], has_classes: bool) -> str | None:
+    """Say how a batch differs from the earlier predictions, if it does."""
     if _layout(earlier[0]) != _layout(predictions[0]):
         return "differ in layout from its earlier ones"
-    if len(earlier) < FEWEST_COMPARED:
+    if not has_classes or len(earlier) < FEWEST_COMPARED:
         return None
     before, now = as_outputs(earlier), as_outputs(predictions)
     for name in before.keys() & now.keys():
@@ -109,8 +113,8 @@ def _difference(earlier: list[Any], predictions: list[Any]) -> str | None:
         if not (name == "output" or LABEL.search(name) or SCORE.search(name) or old.ndim > 1):
             continue
         if are_probabilities(old) and (old % 1).any():
-            was_whole = old.ndim == 2 and sums_to(old, 1)
-            if not are_probabilities(new) or (was_whole and not sums_to(new, 1)):
+            summed_to_one = old.ndim == 2 and sums_to(old, 1)
+            if not are_probabilities(new) or (summed_to_one and not sums_to(new, 1)):
                 return "are not probabilities, as its earlier ones were"
         elif old.dtype.kind in "iU" and len(new) >= FEWEST_COMPARED:
             repeats = len(np.unique(old)) < len(old) / 4

@@ -1,4 +1,4 @@
-"""What a model's scores mean. Each reading is checked against the labels that it gives itself."""
+"""Work out what a classifier's scores mean, and check that against its predicted labels."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -23,25 +23,26 @@ from miaudit.models.named_outputs import (
     find_scores,
     is_discrete,
     is_numeric,
-    label_apart,
+    split_label,
     sums_to,
     without_prefix,
 )
 
 Gives: TypeAlias = Literal["labels", "probabilities", "logits"]
 
-KINDS = ("labels", "probabilities", "logits", "pairs", "predicted", "positive")
+OUTPUT_KINDS = ("labels", "probabilities", "logits", "pairs", "predicted", "positive")
+NOT_SCORES = "should predict a label, or a number for each class."
 CHECKED_RECORDS = 5_000
 # A threshold moves labels and keeps the ranking, and Platt scaling nearly keeps it.
 LEAST_AUC = 0.75
-LEAST_AGREEMENT = 0.98
+LEAST_AGREEMENT = 0.98  # share of records whose highest score is that of their label
 FEWEST_RANKED = 5  # records with a label, for its AUC to count
 MOST_CYCLES = 0.1  # share of records on which no class wins all its pairs
 
 
 @dataclass(frozen=True)
 class Reading:
-    """It is found once, so that all batches are read alike."""
+    """How to turn a model's outputs into predictions. It is found once, and serves all batches."""
 
     gives: Gives
     label: str | None = None
@@ -55,8 +56,8 @@ class Reading:
     """Where one output holds both the label and the scores."""
 
     def __call__(self, outputs: Outputs) -> Array:
-        """Labels, or scores, or a structured array of each `label` and its `log_odds`."""
-        outputs = label_apart(outputs, self.label_column)
+        """Return labels, or scores, or a structured array of each `label` and its `log_odds`."""
+        outputs = split_label(outputs, self.label_column)
         if not self.scores:
             return np.ravel(outputs[str(self.label)])
         scores = self.convert(_table(outputs, self.scores))
@@ -77,17 +78,22 @@ def find_reading(
     option: Sequence[str],
     may_guess: bool,
 ) -> Reading:
-    """`classes` and `gives` are what the model declares. `option` holds the words of --outputs."""
-    kinds, names = [w for w in option if w in KINDS], [w for w in option if w in outputs]
+    """Return the reading that agrees best with the model's own predicted labels.
+
+    `classes` and `gives` are what the model declares, and `option` holds the words of --outputs.
+    Ambiguous outputs raise ReadingError, unless `may_guess`.
+    """
+    kinds = [word for word in option if word in OUTPUT_KINDS]
+    names = [word for word in option if word in outputs]
     if (unknown := [word for word in option if word not in kinds + names]) and not may_guess:
         raise ReadingError(
             f"has no output '{unknown[0]}'. --outputs takes names of its outputs "
-            f"({', '.join(list(outputs)[:12])}), and one of: {', '.join(KINDS)}."
+            f"({', '.join(list(outputs)[:12])}), and one of: {', '.join(OUTPUT_KINDS)}."
         )
     kind = kinds[-1] if kinds else None
     column = None if gives or kind in ("logits", "pairs") else find_label_column(outputs)
-    outputs = label_apart(outputs, column)
-    label, scores = _roles(outputs, names, kind or gives, may_guess)
+    outputs = split_label(outputs, column)
+    label, scores = _label_and_scores(outputs, names, kind or gives, may_guess)
     if not scores:
         return Reading("labels", label, classes=classes, label_column=column)
     table = _table(outputs, scores)
@@ -110,20 +116,21 @@ def find_reading(
     labels = np.ravel(outputs[label])[rows]
     if table.shape[1] == 1:
         return _one_score(options[0], table[rows, 0], labels, kind)
-    fit, best = max((_checked(each, table[rows], labels) for each in options), key=lambda x: x[0])
-    if kind is None and fit[0] < LEAST_AUC and fit[1] < LEAST_AGREEMENT:
+    checked = [_checked(each, table[rows], labels) for each in options]
+    (auc, agreement), best = max(checked, key=lambda pair: pair[0])
+    if kind is None and auc < LEAST_AUC and agreement < LEAST_AGREEMENT:
         raise ReadingError(
             f"contradicts itself: its scores ({', '.join(scores[:6])}) give its own label for "
-            f"{max(fit[1], 0):.0%} of the records. Name the right output with --outputs, or "
+            f"{max(agreement, 0):.0%} of the records. Name the right output with --outputs, or "
             "take the scores as they are with --outputs probabilities or --outputs logits."
         )
     return best
 
 
-def _roles(
+def _label_and_scores(
     outputs: Outputs, named: Sequence[str], kind: str | None, may_guess: bool
 ) -> tuple[str | None, list[str]]:
-    """The outputs that hold the label and the scores. Those that the user `named` come first."""
+    """Name the outputs that hold the label and the scores, preferring those the user `named`."""
     if len(outputs) == 1 and kind:
         (only,) = outputs
         if kind != "labels":
@@ -138,7 +145,7 @@ def _roles(
         return label, []
     scores = [name for name in named if name != label] or find_scores(outputs, label, may_guess)
     if label is None and not scores:
-        raise ReadingError("should reply with a label, or a number for each class.")
+        raise ReadingError(NOT_SCORES)
     return label, scores
 
 
@@ -147,7 +154,7 @@ def _table(outputs: Outputs, names: Sequence[str]) -> Floats:
     try:
         return np.hstack([each.reshape(len(each), -1).astype(float) for each in columns])
     except (ValueError, TypeError):
-        raise ReadingError("should reply with a label, or a number for each class.") from None
+        raise ReadingError(NOT_SCORES) from None
 
 
 def _with_columns(reading: Reading, outputs: Outputs) -> Reading:
@@ -157,11 +164,11 @@ def _with_columns(reading: Reading, outputs: Outputs) -> Reading:
     known = reading.classes
     if known is None and reading.label:
         known = pd.unique(np.ravel(outputs[reading.label]))
-    for spelt in (names, without_prefix(names)) if names else ():
-        if known is not None and (places := _places(known, spelt)).min() >= 0:
-            own = dict(zip(places, known, strict=True))
-            if len(own) == len(spelt) or reading.classes is None:
-                values = [own.get(i, _number(name)) for i, name in enumerate(spelt)]
+    for spelling in (names, without_prefix(names)) if names else ():
+        if known is not None and (positions := _positions(known, spelling)).min() >= 0:
+            own = dict(zip(positions, known, strict=True))
+            if len(own) == len(spelling) or reading.classes is None:
+                values = [own.get(i, _number(name)) for i, name in enumerate(spelling)]
                 return replace(reading, classes=np.array(values))
     numbers = [_number(name) for name in without_prefix(names)]
     if reading.classes is None and not reading.label and names and is_numeric(numbers):
@@ -171,15 +178,15 @@ def _with_columns(reading: Reading, outputs: Outputs) -> Reading:
 
 
 def _number(value: Any) -> Any:
-    """JSON turns a map's keys into text, so "1", "1.0" and "true" all stand for 1."""
+    """Read "1", "1.0" and "true" as 1, because JSON turns a map's keys into text."""
     text = {"true": "1", "false": "0"}.get(str(value).lower(), str(value)).removesuffix(".0")
     with suppress(ValueError):
         return int(text) if str(int(text)) == text else value
     return value
 
 
-def _places(labels: Any, classes: Any) -> Ints:
-    """The position of each label among the classes, or -1."""
+def _positions(labels: Any, classes: Any) -> Ints:
+    """Return the position of each label among the classes, or -1."""
     codes, found = pd.factorize(np.asarray(labels), use_na_sentinel=False)
     exact = {str(name): i for i, name in enumerate(classes)}
     loose = {str(_number(name)): i for i, name in enumerate(classes)}
@@ -187,23 +194,23 @@ def _places(labels: Any, classes: Any) -> Ints:
 
 
 def _candidates(reading: Reading, table: Floats, kind: str | None) -> Iterator[Reading]:
-    """The ways in which models lay out scores, the usual one first."""
+    """Yield each reading that the scores allow, the usual one first."""
 
     def then(step: Callable[[Floats], Floats], gives: Gives = "logits") -> Reading:
         return replace(reading, gives=gives, convert=lambda scores: step(reading.convert(scores)))
 
-    table, width = table[~np.isnan(table).any(axis=1)], table.shape[1]
-    total = table[:1].sum()
-    is_shared_out = width > 1 and len(table) > 1 and total and sums_to(table, total)
+    table = table[~np.isnan(table).any(axis=1)]
+    width, total = table.shape[1], table[:1].sum()
+    has_fixed_sum = width > 1 and len(table) > 1 and total and sums_to(table, total)
     if kind == "pairs":
         if not _classes_of_pairs(width):
             raise ReadingError(f"gives {width} scores, so not one for each pair of classes.")
         yield then(_from_pairs)
     elif kind == "probabilities" or (kind != "logits" and are_probabilities(table)):
         yield then(np.asarray, "probabilities")
-    elif is_shared_out and round(total) == 100 and are_probabilities(table / 100):
+    elif has_fixed_sum and round(total) == 100 and are_probabilities(table / 100):
         yield then(lambda scores: scores / 100, "probabilities")
-    elif is_shared_out and abs(total + 1) < ROUNDING and are_probabilities(-table):
+    elif has_fixed_sum and abs(total + 1) < ROUNDING and are_probabilities(-table):
         # skl2onnx negates an SVC's outputs for `raw_scores`, even where they are probabilities.
         yield then(np.negative, "probabilities")
         yield then(lambda scores: 1 + scores, "probabilities")
@@ -219,18 +226,18 @@ def _candidates(reading: Reading, table: Floats, kind: str | None) -> Iterator[R
 
 
 def _checked(reading: Reading, table: Floats, labels: Array) -> tuple[Any, Reading]:
-    """The least AUC with which a label is ranked, the share of labels given, and the reading."""
+    """Return the reading's `_agreement`, and the reading with any classes the labels reveal."""
     scores = np.nan_to_num(reading.convert(table), posinf=1e30, neginf=-1e30)
     width = scores.shape[1]
     classes = np.arange(width) if reading.classes is None else reading.classes
     if len(classes) != width:
         return (-1, -1), reading
     # Some converters give the class's position as the label.
-    places = min(
-        (_places(labels, each) for each in (classes, range(width))), key=lambda x: sum(x < 0)
+    positions = min(
+        (_positions(labels, each) for each in (classes, range(width))), key=lambda x: sum(x < 0)
     )
-    fit = _fit(scores, places)
-    if reading.classes is not None or (places.min() >= 0 and fit[0] >= LEAST_AUC):
+    fit = _agreement(scores, positions)
+    if reading.classes is not None or (positions.min() >= 0 and fit[0] >= LEAST_AUC):
         return fit, reading
     # The columns have no names, so each label takes the column that is highest with it.
     found, codes = np.unique(labels, return_inverse=True)
@@ -243,40 +250,45 @@ def _checked(reading: Reading, table: Floats, labels: Array) -> tuple[Any, Readi
     else:  # the classes that it never predicts are matched later, with the data's labels
         names = dict(zip(columns, map(_number, found), strict=True))
         reading = replace(reading, column_names=[str(names.get(i, f"#{i}")) for i in range(width)])
-    return _fit(scores, columns[codes]), reading
+    return _agreement(scores, columns[codes]), reading
 
 
-def _fit(scores: Floats, places: Ints) -> tuple[float, float]:
-    if (known := places >= 0).mean() < 0.5:  # a model may abstain, but not on most records
+def _agreement(scores: Floats, positions: Ints) -> tuple[float, float]:
+    """Return the least AUC of a class's score for its label, and the share of labels on top."""
+    if (known := positions >= 0).mean() < 0.5:  # a model may abstain, but not on most records
         return 0, 0
-    scores, places = scores[known], places[known]
+    scores, positions = scores[known], positions[known]
     second, first = np.sort(scores, axis=1)[:, -2:].T
-    agreement = np.mean(scores[np.arange(len(places)), places] >= first - 1e-6)
+    agreement = np.mean(scores[np.arange(len(positions)), positions] >= first - 1e-6)
     aucs = []
-    for place, count in enumerate(np.bincount(places)):
-        if FEWEST_RANKED <= count < len(places):
-            own = scores[:, place]
-            ranks = pd.Series(own - np.where(own == first, second, first)).rank()[places == place]
-            aucs.append((ranks.mean() - (count + 1) / 2) / (len(places) - count))
+    for position, count in enumerate(np.bincount(positions)):
+        if FEWEST_RANKED <= count < len(positions):
+            own = scores[:, position]
+            lead = own - np.where(own == first, second, first)
+            ranks = pd.Series(lead).rank()[positions == position]
+            aucs.append((ranks.mean() - (count + 1) / 2) / (len(positions) - count))
     return round(min(aucs, default=agreement), 2), float(agreement)
 
 
 def _one_score(reading: Reading, score: Floats, labels: Array, kind: str | None) -> Reading:
-    """The score is that of the positive class, or that of whichever class was predicted."""
+    """Decide whether a single score is the positive class's or the predicted class's."""
     by_label = pd.Series(score).groupby(labels).agg(["min", "max", "mean"]).sort_values("mean")
     low, high = by_label.iloc[0], by_label.iloc[-1]
-    is_share = reading.gives == "probabilities"
-    middle, count = (0.5 if is_share else 0), len(by_label)
+    is_probability = reading.gives == "probabilities"
+    middle = 0.5 if is_probability else 0
+    count = len(by_label)
     straddles = low["mean"] < middle < high["mean"]
     if count == 1:
         positive = high["max"] <= middle or (reading.classes is not None and low["min"] < middle)
         predicted = low["min"] >= middle
     else:
         is_split = count == 2 and low["max"] <= high["min"] + 1e-6 and low["mean"] < high["mean"]
-        positive = is_split and (is_share or score.min() < 0 < score.max() or kind == "logits")
+        positive = is_split and (
+            is_probability or score.min() < 0 < score.max() or kind == "logits"
+        )
         # At any threshold, the least probabilities of two predicted classes add up to 1 or more.
         least = by_label["min"].sum() - 1 if count == 2 else np.quantile(score, 0.05) - 0.5 / count
-        predicted = is_share and least >= -10 * ROUNDING and not (positive and straddles)
+        predicted = is_probability and least >= -10 * ROUNDING and not (positive and straddles)
     if kind in ("predicted", "positive"):
         predicted, positive = kind == "predicted", kind == "positive" and count <= 2
     if predicted == positive:
@@ -289,11 +301,12 @@ def _one_score(reading: Reading, score: Floats, labels: Array, kind: str | None)
         return replace(reading, is_for_label=lambda labels: True)
     is_high = count == 2 or high["mean"] > middle
     if count == 1 and reading.classes is not None:
-        is_high = _places([high.name], reading.classes)[0] == 1
+        is_high = _positions([high.name], reading.classes)[0] == 1
     return replace(reading, is_for_label=lambda labels: (labels == high.name) == is_high)
 
 
 def _classes_of_pairs(width: int) -> int:
+    """Return how many classes, from 3 up, make `width` pairs, or 0 if no number does."""
     count = (1 + isqrt(1 + 8 * width)) // 2
     return count if count > 2 and count * (count - 1) == 2 * width else 0
 
@@ -306,17 +319,15 @@ def _sides(width: int) -> Floats:
 
 
 def _from_pairs(scores: Floats) -> Floats:
-    """Votes, with ties broken by the summed scores, as scikit-learn's one-vs-rest shape has it."""
+    """Count each class's votes and break ties by the summed scores, as scikit-learn does."""
     sides = _sides(scores.shape[1])
-    votes, sums = (
-        (scores >= 0) @ sides.clip(min=0) - (scores < 0) @ sides.clip(max=0),
-        scores @ sides,
-    )
+    votes = (scores >= 0) @ sides.clip(min=0) - (scores < 0) @ sides.clip(max=0)
+    sums = scores @ sides
     return votes + sums / (3 * (np.abs(sums) + 1))
 
 
 def _look_like_pairs(table: Floats) -> bool:
-    """Some class nearly always wins all its pairs, unless the scores are not for pairs."""
+    """Whether, read as one-vs-one scores, nearly every row has a class that wins all its pairs."""
     if not (count := _classes_of_pairs(table.shape[1])):
         return False
     wins = (np.sign(table) @ _sides(table.shape[1]) == count - 1).mean(axis=0)

@@ -58,25 +58,26 @@ HARMLESS_MODULES = re.compile(
 )
 
 
-class _UnsoundError(Exception):
-    pass
+class _BadIndexError(Exception):
+    """A stored index points outside its array."""
 
 
 def load_skops(path: Path, trust_all: bool) -> Any:
+    """Load a skops file. Types that are not known to be harmless need `trust_all`."""
     try:
         contents = path.read_bytes()
         types = skops.io.get_untrusted_types(data=contents)
-        strangers = [name for name in types if not _is_harmless(name)]
-        if strangers and not trust_all:
+        untrusted = [name for name in types if not _is_harmless(name)]
+        if untrusted and not trust_all:
             raise AuditError(
-                f"{path} refers to {', '.join(strangers)}. Loading that runs code that the file "
+                f"{path} refers to {', '.join(untrusted)}. Loading that runs code that the file "
                 "chose, as a pickle does. If you trust the file, add --trust-pickle."
             )
         for library in {name.partition(".")[0] for name in types} & {"xgboost", "lightgbm"}:
             require_extra(library, "boosting")
         model = skops.io.loads(contents, trusted=types)
         _check(model, None, set())
-    except _UnsoundError:
+    except _BadIndexError:
         raise AuditError(
             f"{path} is damaged or forged: a tree in it points outside its nodes or its features."
         ) from None
@@ -94,7 +95,7 @@ def _is_harmless(name: str) -> bool:
 
 
 def _check(part: Any, width: int | None, seen: set[tuple[int, int | None]]) -> None:
-    """Compiled code follows a tree's indices unchecked. `width` is that of the input it gets."""
+    """Check the indices that compiled code follows blindly. `part` gets `width` features."""
     if (id(part), width) in seen or isinstance(part, type):
         return
     seen.add((id(part), width))
@@ -110,7 +111,7 @@ def _check(part: Any, width: int | None, seen: set[tuple[int, int | None]]) -> N
         if len(sets) and (
             part.raw_left_cat_bitsets.shape[1] < 8 or sets.max() >= len(part.raw_left_cat_bitsets)
         ):
-            raise _UnsoundError
+            raise _BadIndexError
     elif isinstance(part, NeighborsBase) and hasattr(part, "_fit_X"):
         # The stored index is built anew. A search without one would break ties in another order.
         index = {"kd_tree": KDTree, "ball_tree": BallTree}.get(part._fit_method)
@@ -129,8 +130,9 @@ def _check(part: Any, width: int | None, seen: set[tuple[int, int | None]]) -> N
         if hasattr(part, "_predictors") and not part._bin_mapper.is_categorical_.any():
             trees = (tree for trees in part._predictors for tree in trees)
             if any(tree.nodes["is_categorical"].any() for tree in trees):
-                raise _UnsoundError
-        inner, own = vars(part).values(), vars(part).get("n_features_in_")
+                raise _BadIndexError
+        inner = vars(part).values()
+        own = vars(part).get("n_features_in_")
         # An ensemble hands its input to its trees without their own check of its width.
         width = min(own, width) if own and width and hasattr(part, "tree_") else own
         if not (
@@ -148,4 +150,4 @@ def _check_tree(inside: Mask, left: Ints, right: Ints, feature: Ints, width: int
     if not (
         len(inside) and width and ordered and ((feature[own] >= 0) & (feature[own] < width)).all()
     ):
-        raise _UnsoundError
+        raise _BadIndexError

@@ -1,4 +1,4 @@
-"""References made by the user's own training function."""
+"""Reference models from the user's own training function, `--train`."""
 
 import inspect
 import random
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from miaudit.arrays import Array
+from miaudit.config.tasks import DEFAULT_TASK
 from miaudit.data.inputs import Inputs
 from miaudit.errors import AuditError
 from miaudit.models.base import Model, TrainingFunction
@@ -18,41 +19,34 @@ from miaudit.models.opening import open_model
 def users_training_function(
     function: Callable[..., Any], target: Model, as_tensors: bool
 ) -> TrainingFunction:
-    """The function takes inputs and labels and, if it has such a parameter, `seed`."""
+    """Wrap a function that takes inputs, labels and optionally `seed`, and returns a model.
+
+    The function and its models get their inputs in the form that the target takes.
+    """
     if not callable(function):
         raise AuditError("--train should name a function.")
     takes_seed = "seed" in inspect.signature(function).parameters
+    task = target.task or DEFAULT_TASK
 
     def train(inputs: Inputs, labels: Array, seed: int) -> Model:
         seed %= 2**31
         random.seed(seed)
         np.random.seed(seed)
-        given = [target.prepare(inputs), labels]
+        inputs = target.prepare(inputs)
         if torch := sys.modules.get("torch"):
             torch.manual_seed(seed)
-            given = [torch.as_tensor(each) for each in given] if as_tensors else given
-        model = function(*given, **({"seed": seed} if takes_seed else {}))
+            if as_tensors:  # from a list, fractions get torch's default dtype, as its losses need
+                inputs, labels = torch.as_tensor(inputs), torch.tensor(labels.tolist())
+        model = function(inputs, labels, **({"seed": seed} if takes_seed else {}))
         if model is None:
             raise AuditError("The training function returned nothing. It should return its model.")
         reference = open_model(model)
+        if reference.task not in (None, task):
+            raise reference.error(f"from --train is for {reference.task}, not for {task}.")
+        reference.task = task
+        reference.takes_sparse &= target.takes_sparse
         if type(reference) is type(target):  # --outputs describes models of the target's kind
             reference.outputs = target.outputs
-        reference.task = reference.task or target.task
-        return _Prepared(reference, target)
+        return reference.after(target.prepare)
 
     return TrainingFunction("models from your training function", train, lambda: function)
-
-
-class _Prepared(Model):
-    """A reference that is asked in the form in which it was trained."""
-
-    def __init__(self, reference: Model, target: Model) -> None:
-        self._reference, self._target = reference, target
-        self.name, self.classes, self.gives = reference.name, reference.classes, reference.gives
-        self.takes_sparse, self.native = target.takes_sparse, reference.native
-        self.has_gradients = reference.has_gradients
-
-    def _outputs(self, inputs: Any) -> Array:
-        predictions = self._reference.predict(self._target.prepare(inputs))
-        self.gives = self._reference.gives
-        return predictions

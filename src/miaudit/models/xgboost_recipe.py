@@ -9,10 +9,12 @@ import xgboost
 SECTIONS = ("tree_train_param", "dart_train_param", "gbtree_model_param", "gbtree_train_param")
 NOT_OF_THE_RECIPE = ("num_trees", "process_type", "updater", "updater_seq")
 FOREST_SAMPLING = {"subsample": 0.8, "colsample_bynode": 0.8}  # XGBRFClassifier's defaults
+# These objectives overwrite each leaf's value with a quantile of its residuals.
+REFIT_LEAVES = ("reg:absoluteerror", "reg:quantileerror")
 
 
 def recipe_of(booster: xgboost.Booster) -> tuple[dict[str, Any] | None, bool]:
-    """The settings, or None for a model without trees, and whether all of them are known."""
+    """Return the settings, or None for a model without trees, and whether all are known."""
     saved = booster.save_raw("json")
     learner = json.loads(saved)["learner"]
     model = learner["gradient_booster"]
@@ -29,7 +31,7 @@ def recipe_of(booster: xgboost.Booster) -> tuple[dict[str, Any] | None, bool]:
     # A booster that was read from a file has the default config, whatever trained it.
     if (own := _config(booster)) != _config(xgboost.Booster(model_file=saved)):
         return recipe | own, True
-    return recipe | _from_trees(model), False
+    return recipe | _from_trees(model, recipe["objective"] in REFIT_LEAVES), False
 
 
 def _config(booster: xgboost.Booster) -> dict[str, Any]:
@@ -41,11 +43,14 @@ def _config(booster: xgboost.Booster) -> dict[str, Any]:
     return {n: v for n, v in settings.items() if n not in NOT_OF_THE_RECIPE and v not in ("", "()")}
 
 
-def _from_trees(model: dict[str, Any]) -> dict[str, Any]:
+def _from_trees(model: dict[str, Any], refits_leaves: bool) -> dict[str, Any]:
+    """Estimate the settings that leave a trace in the trees."""
     forest = model.get("gbtree", model)["model"]
-    trees, parallel = forest["trees"], int(forest["gbtree_model_param"]["num_parallel_tree"])
+    trees = forest["trees"]
+    parallel = int(forest["gbtree_model_param"]["num_parallel_tree"])
     outputs = max(1, int(trees[0]["tree_param"]["size_leaf_vector"]))
-    depths, lightest, rates = zip(*(_measure(tree, outputs) for tree in trees), strict=True)
+    measures = [_measure(tree, outputs, refits_leaves) for tree in trees]
+    depths, lightest, rates = zip(*measures, strict=True)
     # A tree keeps one hessian for all its outputs, which share it evenly only in the first round.
     rates = rates[:1] if outputs > 1 and len(rates[0]) else rates
     found = np.concatenate(rates)
@@ -69,8 +74,8 @@ def _from_trees(model: dict[str, Any]) -> dict[str, Any]:
     return recipe
 
 
-def _measure(tree: dict[str, Any], outputs: int) -> tuple[int, float, Any]:
-    """A tree's depth, its lightest leaf, and the learning rate that each pair of leaves implies."""
+def _measure(tree: dict[str, Any], outputs: int, refits_leaves: bool) -> tuple[int, float, Any]:
+    """Return a tree's depth, least leaf weight, and the rate that each pair of leaves implies."""
     left = np.array(tree["left_children"])
     leaf = left < 0
     right = np.where(leaf, -1, tree["right_children"])
@@ -79,7 +84,9 @@ def _measure(tree: dict[str, Any], outputs: int) -> tuple[int, float, Any]:
         level, depth = np.r_[left[level], right[level]], depth + 1
     weight = np.array(tree.get("sum_hessian", [outputs] * len(left)))[:, None] / outputs
     # A leaf's value is its gradient's share times the rate; its parent keeps the plain sum.
-    whole = np.reshape(tree["base_weights"], (len(left), -1)) * (weight + 1)
-    own = whole if outputs > 1 else np.array(tree["split_conditions"])[:, None] * (weight + 1)
-    twigs = (~leaf & leaf[left] & leaf[right])[:, None] & (np.abs(whole) > 1e-3)
-    return depth, float(weight[leaf].min()), (own[left] + own[right])[twigs] / whole[twigs]
+    sums = np.reshape(tree["base_weights"], (len(left), -1)) * (weight + 1)
+    scaled = np.array(tree["split_conditions"])[:, None] * (weight + 1)
+    if outputs > 1 or refits_leaves:
+        scaled = sums
+    parents = (~leaf & leaf[left] & leaf[right])[:, None] & (np.abs(sums) > 1e-3)
+    return depth, float(weight[leaf].min()), (scaled[left] + scaled[right])[parents] / sums[parents]

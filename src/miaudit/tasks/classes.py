@@ -12,8 +12,11 @@ from miaudit.arrays import Array, Ints
 from miaudit.data.labels import are_markers, are_missing
 from miaudit.data.spelling import AMBIGUOUS, as_text, loosely, match
 from miaudit.errors import AuditError
-from miaudit.models.base import Model, own_labels, refuse_regressor
+from miaudit.models.base import Model
 from miaudit.records.labels import Labels
+
+SEEMS_A_REGRESSOR = "predicts no class. If it is a regressor, add --task regression."
+MOST_UNMATCHED = 0.4  # share of records whose label is none of the model's classes
 
 
 @dataclass(frozen=True)
@@ -21,27 +24,34 @@ class Classes:
     """The model's classes, and then any that only the data have."""
 
     values: Array
-    """The model's own, as its references are to be trained on them."""
+    """The model's own classes, as its references are to be trained on them."""
     of_label: Ints
     """For each of the data's labels, its class."""
     names: list[str]
     by_position: bool
     """Whether the model numbers its classes, and the data's labels were matched to those."""
 
-    def places(self, predicted: Any, model: str) -> Ints:
-        """The column of each class that the model named `model` has predicted."""
-        places = match(predicted, self.values)
-        if strangers := [value for value, i in zip(predicted, places, strict=True) if i < 0]:
-            raise AuditError(f"The model ({model}) predicts unknown classes: {_some(strangers)}.")
-        return places
+    def columns(self, predicted: Any, model: Model) -> Ints:
+        """Return the column of each class that `model` has predicted."""
+        columns = match(predicted, self.values)
+        if unknown := [value for value, i in zip(predicted, columns, strict=True) if i < 0]:
+            raise model.error(f"predicts unknown classes: {_some(unknown)}.")
+        return columns
+
+
+def predicted_labels(predictions: Array) -> Array:
+    """Return the labels of predictions that are labels, alone or each with its own score."""
+    return predictions["label"] if predictions.dtype.names else predictions.ravel()
 
 
 def find_classes(
-    target: Model, replies: Array, labels_only: bool, labels: Labels, order: Sequence[str]
+    target: Model, predictions: Array, labels: Labels, order: Sequence[str]
 ) -> Classes:
-    """`order` is the user's own list of the labels, in the order of the model's outputs."""
-    values = _own_classes(target, replies, labels_only, labels)
-    of_label, by_position = match(labels.keys, order or values), False
+    """Match each label with a class. `order` is --classes: the labels in the model's order."""
+    labels_only = target.gives == "labels"
+    values = _model_classes(target, predictions, labels)
+    of_label = match(labels.keys, order or values)
+    by_position = False
     if order:
         if not len(set(order)) == len(order) == len(values) or (of_label < 0).any():
             raise AuditError(
@@ -51,7 +61,7 @@ def find_classes(
     else:
         is_numbered = list(map(loosely, map(as_text, values))) == list(range(len(values)))
         is_named = not is_numbered and (target.classes is not None or not labels_only)
-        _refuse_missing(labels, of_label, is_named, replies if labels_only else replies[:0])
+        _refuse_missing(labels, of_label, is_named, predictions if labels_only else predictions[:0])
         if is_numbered and (ranks := _ranks(labels, len(values))) is not None:
             by_position = bool((of_label < 0).any()) or len(set(of_label)) < len(values)
             of_label = ranks if by_position else of_label
@@ -60,20 +70,20 @@ def find_classes(
             f"The label '{labels.keys[unclear.argmax()]}' resembles one of the model's classes "
             f"({_some(values)}), but those differ in just such ways. Spell it as the model does."
         )
-    strangers = of_label < 0
-    if strangers[labels.codes].mean() >= 0.4:
+    unmatched = of_label < 0
+    if unmatched[labels.codes].mean() >= MOST_UNMATCHED:
         raise AuditError(
             f"The labels ({_some(labels.names)}) do not match the model's classes "
             f"({_some(values)}). List the labels in the model's order, with --classes."
         )
-    of_label[strangers] = len(values) + np.arange(strangers.sum())
+    of_label[unmatched] = len(values) + np.arange(unmatched.sum())
     written = dict(zip(of_label[::-1], labels.names[::-1], strict=True))
-    names = [written.get(i) or str(values[i]) for i in range(len(values) + strangers.sum())]
+    names = [written.get(i) or str(values[i]) for i in range(len(values) + unmatched.sum())]
     return Classes(values, of_label, names, by_position)
 
 
 def _ranks(labels: Labels, classes: int) -> Ints | None:
-    """Each label's place in sorted order, if the labels make just so many classes."""
+    """Return each label's rank in sorted order, or None unless they make `classes` classes."""
     if len(labels.keys) == classes:
         return np.arange(classes)
     alike = [loosely(key) for key in labels.keys]
@@ -84,7 +94,7 @@ def _ranks(labels: Labels, classes: int) -> Ints | None:
 
 
 def _refuse_missing(labels: Labels, of_label: Ints, is_named: bool, predicted: Array) -> None:
-    """A marker such as "NA" is a class if the model has it, and otherwise a missing label."""
+    """Refuse a label such as "NA" as missing, unless the model has such a class."""
     counts = np.bincount(labels.codes)
     if is_named:
         missing = are_markers(labels.keys) & (of_label < 0)
@@ -99,12 +109,12 @@ def _refuse_missing(labels: Labels, of_label: Ints, is_named: bool, predicted: A
         )
 
 
-def _own_classes(target: Model, replies: Array, labels_only: bool, labels: Labels) -> Array:
+def _model_classes(target: Model, predictions: Array, labels: Labels) -> Array:
+    """Return the classes that the model names or, failing that, that its predictions imply."""
     if target.classes is not None:
         return target.classes
-    if labels_only or replies.dtype.names:  # labels, alone or each with its own score
-        replies = own_labels(replies)
-        found = pd.unique(replies)
+    if target.gives == "labels" or predictions.dtype.names:
+        found = pd.unique(predicted_labels(predictions))
         places = match(labels.keys, found)
         if set(places) >= set(range(len(found))):
             # The model may never predict a rare class. That one is spelled like the others.
@@ -114,21 +124,21 @@ def _own_classes(target: Model, replies: Array, labels_only: bool, labels: Label
             values = np.array([*found, *rare])
             own = match(labels.keys, values)
             return values[pd.unique(own[own >= 0])]
-        if replies.dtype.kind in "iuf" and 0 <= found.min() <= found.max() < len(labels.keys):
+        if found.dtype.kind in "iuf" and 0 <= found.min() <= found.max() < len(labels.keys):
             return np.arange(len(labels.keys))
-        if replies.dtype.kind == "f" or len(found) > 2 * len(labels.keys):
-            raise refuse_regressor(target.name)
+        if found.dtype.kind == "f" or len(found) > 2 * len(labels.keys):
+            raise target.error(SEEMS_A_REGRESSOR)
         return np.sort(found)
     if (match(labels.keys, target.column_names) >= 0).all():
         return np.array(target.column_names)
-    width = replies.size // len(replies)
+    width = predictions.shape[1]
     if width == 1 and len(set(map(loosely, labels.keys))) > 2:
-        raise refuse_regressor(target.name)
+        raise target.error(SEEMS_A_REGRESSOR)
     return np.arange(max(2, width))
 
 
 def _like(example: Any, label: str) -> Any:
-    """The label as a number of the example's type, where that loses nothing."""
+    """Convert the label to a number of the example's type, where that loses nothing."""
     number = loosely(label)
     if isinstance(example, str | bytes) or not isinstance(number, Decimal):
         return label
@@ -137,4 +147,4 @@ def _like(example: Any, label: str) -> Any:
 
 
 def _some(values: Any) -> str:
-    return ", ".join([*map(str, values[:6]), *["..."] * (len(values) > 6)])
+    return ", ".join(map(str, values[:6])) + (", ..." if len(values) > 6 else "")

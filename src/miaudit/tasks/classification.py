@@ -55,11 +55,9 @@ class Classification(Task):
         cls, labels: "Labels", model: "Model", predictions: Array, classes: Sequence[str]
     ) -> tuple[Self, Array]:
         from miaudit.tasks.classes import find_classes
-        from miaudit.tasks.probabilities import gives_labels
 
-        labels_only = gives_labels(model, predictions)
-        found = find_classes(model, predictions, labels_only, labels, classes)
-        return cls(found, labels_only), found.of_label
+        found = find_classes(model, predictions, labels, classes)
+        return cls(found, model.gives == "labels"), found.of_label
 
     @classmethod
     def of_stored(cls, class_names: Sequence[str]) -> Self:

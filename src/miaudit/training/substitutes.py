@@ -1,6 +1,5 @@
-"""Recipes to try for a model that does not come with its own."""
+"""Substitute recipes, which train the references of a model that carries no recipe."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from miaudit.config.recipe import Mlp, Recipe, SmallCnn
 from miaudit.data.features import Features
 from miaudit.data.inputs import Inputs
 from miaudit.models.base import Model, TrainingFunction
+from miaudit.models.function import Function
 from miaudit.tasks.base import Task
 
 IMAGE_RECIPES = (
@@ -18,18 +18,21 @@ IMAGE_RECIPES = (
     Recipe(network=SmallCnn(kind="cnn"), epochs=4, batch_size=64, learning_rate=0.02),
     Recipe(network=Mlp(hidden=(256,)), epochs=40, batch_size=64, learning_rate=0.02),
 )
-BOOSTED_TREES = 300
+BOOSTED_TREES = 300  # all rounds and classes together
+FOREST_RECORDS = 50_000  # the most that one tree trains on
 MLP_EXAMPLES = 400_000  # seen in training, all epochs together
 
 
 def substitutes(features: Features, size: int, task: Task, device: str) -> list[TrainingFunction]:
-    """For training sets of `size` records."""
+    """Return the recipes to try, for training sets of `size` records."""
     recipes: dict[str, Any]
-    if as_images := features.are_images and task.has_classes:
+    as_images = features.are_images and task.has_classes
+    if as_images:
         recipes = {f"{recipe.name} for {recipe.epochs} epochs": recipe for recipe in IMAGE_RECIPES}
         train = partial(_train_network, device=device)
     else:
-        recipes, train = _table_recipes(size, len(task.class_names)), partial(_train_estimator)
+        recipes = _table_recipes(size, len(task.class_names))
+        train = partial(_train_estimator)
     return [
         TrainingFunction(
             f"substitutes ({name})",
@@ -47,54 +50,43 @@ def _itself(recipe: Any) -> object:
 
 
 def _table_recipes(size: int, classes: int) -> dict[str, Any]:
-    """Without classes, regressors."""
+    """Return scikit-learn's classifiers by name or, for 0 classes, its regressors."""
     from sklearn import ensemble, linear_model, neural_network
 
     kind = "Classifier" if classes else "Regressor"
+    forest = getattr(ensemble, f"RandomForest{kind}")
+    boosting = getattr(ensemble, f"HistGradientBoosting{kind}")
+    mlp = getattr(neural_network, f"MLP{kind}")
     epochs = int(np.clip(MLP_EXAMPLES // size, 5, 200))
     rounds = int(np.clip(BOOSTED_TREES // max(1, classes), 1, 100))  # each grows a tree a class
     linear = {"logistic regression": linear_model.LogisticRegression()}
     return (linear if classes else {"ridge regression": linear_model.Ridge()}) | {
-        "random forest": getattr(ensemble, f"RandomForest{kind}")(
-            max_samples=min(size, 50_000) / size
-        ),
-        "gradient boosting": getattr(ensemble, f"HistGradientBoosting{kind}")(
-            max_iter=rounds, early_stopping=False
-        ),
-        "MLP": getattr(neural_network, f"MLP{kind}")(hidden_layer_sizes=(128,), max_iter=epochs),
+        "random forest": forest(max_samples=min(size, FOREST_RECORDS) / size),
+        "gradient boosting": boosting(max_iter=rounds, early_stopping=False),
+        "MLP": mlp(hidden_layer_sizes=(128,), max_iter=epochs),
     }
-
-
-class _Substitute(Model):
-    name, takes_sparse = "substitute", True
-
-    def __init__(
-        self,
-        answer: Callable[[Floats], Array],
-        features: Callable[[Inputs], Floats],
-        classes: Array | None,
-    ):
-        self._answer, self._features, self.classes = answer, features, classes
-
-    def _outputs(self, inputs: Any) -> Array:
-        return self._answer(self._features(inputs))
 
 
 def _train_estimator(
     recipe: Any, features: Features, inputs: Inputs, labels: Array, seed: int
 ) -> Model:
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.preprocessing import StandardScaler
+
     from miaudit.models.cloning import seeded
+    from miaudit.models.estimator import Estimator
 
     def flat(inputs: Inputs) -> Floats:
         return features(inputs).reshape(inputs.shape[0], -1)
 
-    if not hasattr(recipe, "predict_proba"):
-        centre, scale = labels.mean(), labels.std() or 1
-        fitted = seeded(recipe, seed).fit(flat(inputs), (labels - centre) / scale)
-        return _Substitute(lambda numbers: centre + scale * fitted.predict(numbers), flat, None)
-    present, numbered = np.unique(labels, return_inverse=True)
-    fitted = seeded(recipe, seed).fit(flat(inputs), numbered)
-    return _Substitute(fitted.predict_proba, flat, present)
+    present = None
+    if hasattr(recipe, "predict_proba"):
+        present, labels = np.unique(labels, return_inverse=True)
+    else:  # an MLP learns only labels of about unit scale
+        recipe = TransformedTargetRegressor(recipe, transformer=StandardScaler())
+    model = Estimator(seeded(recipe, seed).fit(flat(inputs), labels), present)
+    model.takes_sparse = True  # `features` keeps few of a sparse matrix's columns
+    return model.after(flat)
 
 
 def _train_network(
@@ -109,14 +101,18 @@ def _train_network(
     from miaudit.training.predict import predict
     from miaudit.training.trainer import Replica, Trainer, TrainingConfig
 
-    place, rows = choose_device(device), np.arange(len(labels))
+    place = choose_device(device)
     present, numbered = np.unique(labels, return_inverse=True)
-    images, targets = features(inputs), torch.from_numpy(numbered).to(place)
+    images = features(inputs)
+    targets = torch.from_numpy(numbered).to(place)
     network = build_network(recipe, images.shape[1:], len(present), seed)
     config = TrainingConfig(Feed(images, place), lambda _inputs, batch: targets[batch], recipe)
-    train([Trainer(config, [Replica(network, rows, seed)], stacked=can_stack(recipe))])
+    replica = Replica(network, np.arange(len(labels)), seed)
+    train([Trainer(config, [replica], stacked=can_stack(recipe))])
 
-    def answer(images: Floats) -> Floats:
+    def substitute(images: Floats) -> Floats:
         return predict(network, Feed(images, place), make_picks(np.arange(len(images))))
 
-    return _Substitute(answer, features, present)
+    model = Function(substitute)
+    model.classes, model.gives = present, "logits"
+    return model.after(features)

@@ -1,4 +1,4 @@
-"""Any fitted model as a torch module, so that every query and every student works with it."""
+"""Any fitted model as a torch module, for the queries and the distillation that need one."""
 
 import copy
 
@@ -13,15 +13,19 @@ LOWEST_LOGIT = -80.0  # for a probability of 0
 
 
 def as_network(fitted: Fitted) -> nn.Module:
-    """It takes what a feed of the examples' `dataset` gives, and returns logits."""
-    is_open = fitted.model.has_gradients and not fitted.examples.task.labels_only
-    return _WhiteBox(fitted) if is_open else _BlackBox(fitted)
+    """Return a module that maps a feed of `fitted.examples.dataset` to the model's logits."""
+    task = fitted.examples.task
+    is_differentiable = fitted.model.has_gradients and task.has_classes and not task.labels_only
+    return _WhiteBox(fitted) if is_differentiable else _BlackBox(fitted)
 
 
 class _BlackBox(nn.Module):
+    """Decodes each input to a record and queries the model, without gradients."""
+
     def __init__(self, fitted: Fitted) -> None:
         super().__init__()
-        self._fitted, dataset = fitted, fitted.examples.dataset
+        self._fitted = fitted
+        dataset = fitted.examples.dataset
         self._channels = (
             channel_statistics(dataset.inputs) if dataset.modality == "images" else None
         )
@@ -45,7 +49,8 @@ class _WhiteBox(nn.Module):
         examples = fitted.examples
         self.module = copy.deepcopy(fitted.model.native).float()
         self._gives_logits = fitted.model.gives == "logits"
-        self._shape, self._classes = examples.inputs.shape[1:], len(examples.task.class_names)
+        self._shape = examples.inputs.shape[1:]
+        self._classes = len(examples.task.class_names)
         for name in ("centre", "spread"):
             self.register_buffer(name, torch.tensor(getattr(examples.encoding, name)).float())
 
