@@ -1,4 +1,4 @@
-# miaudit: split, train, score, attack, evaluate, report. See docs/architecture.md.
+# miaudit: split, train, score, attack, evaluate, judge, report. See docs/architecture.md.
 
 from snakemake.utils import min_version
 

@@ -140,20 +140,23 @@ def distilled_references():
 
 
 def network():
-    def train(inputs, labels):
-        import torch
+    """Canary crafts its queries on all references at once, so the jobs send them back."""
 
-        model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 2))
-        optimizer = torch.optim.Adam(model.parameters(), 0.05)
+    def train(inputs, labels):
+        from torch import as_tensor, nn, optim
+
+        model = nn.Sequential(nn.Flatten(), nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, 2))
+        optimizer = optim.Adam(model.parameters(), 0.05)
         for _ in range(30):
             optimizer.zero_grad()
-            logits = model(torch.as_tensor(inputs).float())
-            torch.nn.functional.cross_entropy(logits, torch.as_tensor(labels)).backward()
+            nn.functional.cross_entropy(model(as_tensor(inputs)), as_tensor(labels)).backward()
             optimizer.step()
         return model
 
-    attacks = ["lira_online", "kkt", "canary_online"]
-    return {"model": train(*MEMBERS), "train": train, "attacks": attacks}
+    members, others = ((np.float32(x).reshape(-1, 1, 4, 4), y) for x, y in noisy(width=16))
+    options = {"model": train(*members), "members": members, "nonmembers": others, "train": train}
+    settings = {"canary_online": {"crafting": {"queries": 2, "steps": 2}}}
+    return options | {"attacks": ["lira_online", "canary_online"], "config": {"settings": settings}}
 
 
 CASES = [xgboost_file, lightgbm_file, onnx_with_a_function, substitutes, regression]
@@ -186,7 +189,7 @@ def test_an_endpoints_token_reaches_no_job(monkeypatch, requests):
     ("train", "cause"),
     [
         (lambda inputs, labels: 1 / 0, "ZeroDivisionError"),
-        (lambda inputs, labels: signal.raise_signal(signal.SIGKILL), "SIGKILL|Killed|137"),
+        (lambda inputs, labels: signal.raise_signal(signal.SIGKILL), "Killed"),
     ],
 )
 def test_a_failed_job_names_its_cause_and_log_and_keeps_the_last_report(requests, train, cause):
@@ -195,7 +198,6 @@ def test_a_failed_job_names_its_cause_and_log_and_keeps_the_last_report(requests
     before = report.read_bytes()
     with pytest.raises(AuditError, match=cause) as caught:
         audit(Path(), model, MEMBERS, OTHERS, train=train, workflow_profile="here")
-    print(caught.value)  # TMP
     assert Path(str(caught.value).rpartition(" is in ")[2]).exists()
     assert report.read_bytes() == before
     assert not list(Path().rglob("*.pickle"))

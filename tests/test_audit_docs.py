@@ -31,6 +31,9 @@ def address(tmp_path, monkeypatch):
     for name, frame in zip(("train.csv", "test.csv"), FILES, strict=True):
         frame.rename(columns={"y": "income"}).to_csv(name, index=False)
     Path("recipe.py").write_text("from test_audit_endpoint import train\n")
+    Path("profiles/slurm").mkdir(parents=True)
+    Path("profiles/slurm/config.yaml").write_text("cores: 1\n")  # its jobs run on this machine
+    monkeypatch.setattr("miaudit.auditing.cluster.MOST_JOBS", 1)
     Path("refs").mkdir()
     for name, table in zip(
         ("target", *(f"refs/{i}" for i in range(4))), (TARGET, *PAIRS), strict=True

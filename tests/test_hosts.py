@@ -51,3 +51,20 @@ def test_the_slurm_profile_asks_for_gpus_only_where_networks_run(tmp_path):
     profile = "--workflow-profile", ROOT / "profiles/slurm"
     jobs = snakemake(tmp_path, tiny(), "--dry-run", *profile).split("rule ")[1:]
     assert {job.partition(":")[0] for job in jobs if "gpu=1" in job} == {"train", "score"}
+
+
+def test_an_estimators_jobs_get_no_gpu_and_less_memory(tmp_path):
+    overlay = tiny(attacks=["loss", "gap"])
+    network = plan_of(tmp_path, overlay)
+    overlay["studies"]["s"]["recipe"] = {"estimator": {"name": "sklearn.svm.SVC"}}
+    output = snakemake(
+        tmp_path, overlay, "--dry-run", "--workflow-profile", ROOT / "profiles/slurm"
+    )
+    assert "rule fit:" in output
+    assert "rule predict:" in output
+    assert "gpu=1" not in output
+    estimator, network = (
+        max(resources.megabytes(plan, name, 1) for name, j in plan.jobs.items() if j.rule == rule)
+        for plan, rule in ((plan_of(tmp_path, overlay), "fit"), (network, "train"))
+    )
+    assert estimator < network

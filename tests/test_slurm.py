@@ -1,4 +1,4 @@
-"""A study through a real one-node Slurm: `make test-slurm`.
+"""A study and an audit through a real one-node Slurm: `make test-slurm`.
 
 It needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
 """
@@ -6,6 +6,7 @@ It needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
 import os
 import secrets
 import shutil
+import signal
 import socket
 import stat
 import subprocess
@@ -14,9 +15,11 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 from helpers import ROOT, snakemake, start_snakemake, tiny, wait_for
+from test_audit_cluster import audit_command, trainers
 
 pytestmark = pytest.mark.slurm
 
@@ -96,7 +99,9 @@ def slurm():
         yield
 
 
-def test_a_cancelled_training_job_is_retried_and_the_table_is_the_local_one(slurm, tmp_path):
+@pytest.fixture
+def site_profile(tmp_path):
+    """The folder of the bundled profile, filled in for this cluster."""
     profile = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())
     profile["default-resources"]["slurm_partition"] = "cpus"
     profile["set-resources"]["train"]["slurm_partition"] = "gpus"
@@ -104,8 +109,14 @@ def test_a_cancelled_training_job_is_retried_and_the_table_is_the_local_one(slur
     profile |= {"slurm-init-seconds-before-status-checks": 2, "seconds-between-status-checks": 2}
     (tmp_path / "profile").mkdir()
     (tmp_path / "profile/config.yaml").write_text(yaml.safe_dump(profile))
+    return tmp_path / "profile"
+
+
+def test_a_cancelled_training_job_is_retried_and_the_table_is_the_local_one(
+    slurm, site_profile, tmp_path
+):
     cluster, local, log = tmp_path / "cluster", tmp_path / "local", tmp_path / "log"
-    arguments = "--workflow-profile", tmp_path / "profile"
+    arguments = "--workflow-profile", site_profile
     with log.open("w") as output, start_snakemake(cluster, STUDY, *arguments, stdout=output) as run:
         try:
             wait_for(lambda: list(cluster.glob("results/logs/train/*")) or run.poll() is not None)
@@ -126,3 +137,31 @@ def test_a_cancelled_training_job_is_retried_and_the_table_is_the_local_one(slur
     snakemake(local, STUDY)
     for name in ("results/metrics.csv", "results/tables/table2.csv"):
         assert (cluster / name).read_bytes() == (local / name).read_bytes()
+
+
+def test_an_interrupted_audit_cancels_its_jobs_and_resumes_to_the_local_figures(
+    slurm, site_profile, tmp_path
+):
+    command = audit_command(tmp_path)
+    on_slurm = [*command, "--workflow-profile", site_profile.name]
+    (tmp_path / "hang").touch()
+    with subprocess.Popen(on_slurm, cwd=tmp_path) as run:
+        wait_for(lambda: len(trainers(tmp_path)) == 2 or run.poll() is not None)
+        run.send_signal(signal.SIGINT)
+    assert run.returncode == 130
+    wait_for(lambda: not ask("squeue", "-h"), 60)
+    assert "CANCELLED" in ask("squeue", "-h", "-t", "all", "-o", "%T")
+    assert not list(tmp_path.rglob("*.pickle"))
+    (tmp_path / "hang").unlink()
+    with subprocess.Popen(on_slurm, cwd=tmp_path) as run:
+        assert run.wait(600) == 0
+    assert run.pid not in trainers(tmp_path)
+    rows = ask("squeue", "-h", "-t", "all", "-o", "%k %P %b").splitlines()
+    print(*rows, sep="\n")
+    assert len(rows) > 2
+    assert all(row.startswith("rule_fit") and "gpu" not in row for row in rows)
+    subprocess.run([*command, "--out", "local"], cwd=tmp_path, check=True)
+    cluster, local = tmp_path / "audit", tmp_path / "local"
+    assert (cluster / "summary.json").read_text() == (local / "summary.json").read_text()
+    records = (pd.read_parquet(each / "private/records.parquet") for each in (cluster, local))
+    pd.testing.assert_frame_equal(*records, check_exact=True)

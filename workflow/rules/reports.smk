@@ -1,5 +1,5 @@
-# These rules write under a key, `job`. `--report` takes their files and not the copies, which may
-# be another config's.
+# These rules write each file into a folder named by its key, the wildcard `job`. `--report` takes
+# these files, because the copies with fixed names may be another config's.
 
 
 rule write_metrics:

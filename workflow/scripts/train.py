@@ -1,4 +1,4 @@
-"""Train a shard of models, and ask for their logits while they are in memory."""
+"""Train a shard of models, and query them while they are in memory."""
 
 from miaudit.pipeline.script import stage_job
 from miaudit.pipeline.training import train_and_score

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -28,8 +29,12 @@ from miaudit.specs import ModelSpec, ScoreSpec
 MOST_JOBS = 100  # beyond this many references, each job trains several
 SECONDS_TO_CANCEL = 15
 OUTPUT = "snakemake.log"
-FAULT = re.compile(r"\w+Error\b|(?i:error:)|SLURM status|Killed|Segmentation fault")
-FAULT_LINES = 6
+# The lines of Snakemake's output that say why a job was refused or ended.
+FAULT = re.compile(
+    r"^WorkflowError.*\n.*|^.*(?:[Ee]rror: |SLURM status|Killed|Segmentation fault).*", re.MULTILINE
+)
+FAULTS_SHOWN = 3
+FAULT_LENGTH = 300
 
 
 class ClusterPlan(JobPlan):
@@ -127,7 +132,7 @@ def _run_snakemake(folder: Path, profile: Path, jobs: int) -> int:
     try:
         _show_progress(process, folder, jobs)
     finally:
-        try:
+        try:  # Snakemake cancels its jobs at once, but may then wait minutes before it exits
             with suppress(subprocess.TimeoutExpired):
                 process.communicate(timeout=SECONDS_TO_CANCEL)
         finally:
@@ -148,12 +153,10 @@ def _show_progress(process: subprocess.Popen[bytes], folder: Path, jobs: int) ->
 
 
 def _failure(folder: Path) -> AuditError:
-    """Give the jobs' own messages or, for a job that was killed or never ran, Snakemake's."""
+    """Return an error with the jobs' own messages or, if they left none, Snakemake's."""
     causes = errors_since(0, folder / "results/logs")
     if not causes:
-        lines = (folder / OUTPUT).read_text("utf-8", "replace").splitlines()
-        faults = [i for i, line in enumerate(lines) if FAULT.search(line)]
-        start = faults[-1] if faults else -FAULT_LINES
-        causes = lines[start:][:FAULT_LINES]
+        faults = dict.fromkeys(FAULT.findall((folder / OUTPUT).read_text("utf-8", "replace")))
+        causes = [textwrap.shorten(fault, FAULT_LENGTH) for fault in faults][:FAULTS_SHOWN]
     ending = f"Snakemake's output is in {folder / OUTPUT}"
     return AuditError("\n".join(["The references' cluster jobs failed.", *causes, ending]))

@@ -1,4 +1,4 @@
-"""`miaudit audit`."""
+"""`miaudit audit`: its options and its exit status."""
 
 import argparse
 import gc
@@ -17,7 +17,7 @@ exit status: 0, or 2 for bad input. With --fail-above, 3 above it and 4 if undec
 OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     "the model": {
         "model": ("FILE", ".skops, .onnx, .safetensors, or XGBoost's or LightGBM's own file"),
-        "train": ("MODULE:FUNCTION", "makes a reference from (inputs, labels)"),
+        "train": ("MODULE:FUNCTION", "trains a reference model on (inputs, labels)"),
         "train-version": ("NAME", "reuse the references of that function under this name"),
         "task": ("NAME", "classification or regression, if the model does not say"),
         "network": ("MODULE:FUNCTION", "returns the torch module that the weights belong to"),
@@ -29,7 +29,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "trust-pickle": (None, "load a pickle, which runs whatever code it holds"),
     },
     "the records (CSV, TSV, Excel, Parquet, .npz, .npy, or a folder of images for each class)": {
-        "members": ("PATH", "all that the model trained on"),
+        "members": ("PATH", "all records that the model trained on"),
         "nonmembers": ("PATH", "held out, from the same source"),
         "population": ("PATH", "further records that it did not train on"),
         "label": ("COLUMN", "the class, or the number to predict"),
@@ -46,22 +46,22 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "std": ("R,G,B", "then divide by this"),
     },
     "an endpoint, in place of --model (a token is read from MIAUDIT_TOKEN)": {
-        "endpoint": ("URL", "it speaks MLflow's scoring protocol"),
-        "model-version": ("NAME", "answers are reused under this name"),
-        "query-budget": ("N", "the most records to put to the model"),
+        "endpoint": ("URL", "a server with MLflow's scoring protocol"),
+        "model-version": ("NAME", "stored predictions are reused under this name"),
+        "query-budget": ("N", "the most records to send to the model"),
         "rate": ("N", "requests a second (default: 10)"),
         "batch-size": ("N", "records a request (default: 256)"),
         "timeout": ("SECONDS", "for a request (default: 30)"),
     },
     "score tables, in place of a model and records": {
-        "scores": ("FILE", "the target's"),
-        "reference-scores": ("FILE", "the references'"),
+        "scores": ("FILE", "the target model's table"),
+        "reference-scores": ("FILE", "the reference models' tables"),
     },
     "the audit": {
         "out": ("DIR", "where the report goes (default: audit)"),
         "attacks": ("A,B", "(default: those that apply and are quick)"),
         "config": ("FILE", "YAML with any of these options, and each attack's `settings`"),
-        "references": ("N", "models to train (default: 6 to 16)"),
+        "references": ("N", "reference models to train (default: 6 to 16)"),
         "base-rate": ("SHARE", "of members, for the precision (default: 0.1)"),
         "fail-above": ("TPR", "pass only if the TPR at 1%% FPR is shown to be under this"),
         "seed": ("N", "(default: 0)"),
@@ -75,6 +75,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
 
 
 def add_commands(commands: Any) -> None:
+    """Add `audit` to the parser's subcommands."""
     parser = commands.add_parser(
         "audit",
         help="attack your own model, and write a report",
@@ -100,6 +101,6 @@ def _audit(options: dict[str, Any]) -> int:
 
     result = audit(**options)
     print(result)
-    gc.freeze()  # and so would leaving
+    gc.freeze()  # skips the collection at exit
     gate = result.summary["gate"]
     return EXIT_STATUS[gate["outcome"]] if gate else 0

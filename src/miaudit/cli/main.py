@@ -3,15 +3,16 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from miaudit.cli import audit, project, prune
 from miaudit.errors import AuditError, explain
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT = 2
+INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a subcommand, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="miaudit", description="Does this model reveal who was in its training set?"
     )
@@ -19,9 +20,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for module in (audit, project, prune):
         module.add_commands(commands)
     words = list(sys.argv[1:] if arguments is None else arguments)
-    # All that follows `run` is Snakemake's.
-    own, rest = (words[:1], words[1:]) if words[:1] == ["run"] else (words, [])
-    given: dict[str, Any] = vars(parser.parse_args(own)) | ({"snakemake": rest} if rest else {})
+    if words[:1] == ["run"]:  # the arguments that follow are Snakemake's
+        given = vars(parser.parse_args(["run"])) | {"snakemake": words[1:]}
+    else:
+        given = vars(parser.parse_args(words))
     try:
         return given.pop("command")(given)
     except (AuditError, OSError, MemoryError) as error:

@@ -18,15 +18,18 @@ include: str(workflow_folder() / "Snakefile")
 
 
 def add_commands(commands: Any) -> None:
+    """Add `init` and `run` to the parser's subcommands."""
     init = commands.add_parser("init", help="make a folder for studies, with configs to edit")
     init.add_argument("folder", type=Path, metavar="DIR")
     init.set_defaults(command=_init)
     run = commands.add_parser("run", help="run that folder's studies; takes Snakemake's arguments")
-    run.set_defaults(command=_run, snakemake=[])
+    run.set_defaults(command=_run)
 
 
 def _init(options: dict[str, Any]) -> int:
-    folder, source = options["folder"], workflow_folder()
+    """Write a Snakefile, the configs and the profiles into a folder, and overwrite nothing."""
+    folder = options["folder"]
+    source = workflow_folder()
     copied = [
         source / "config.yaml",
         *source.glob("configs/*.yaml"),
@@ -47,7 +50,7 @@ def _init(options: dict[str, Any]) -> int:
 
 
 def _run(options: dict[str, Any]) -> int:
-    """In a folder that `init` has not seen, it runs the installed defaults."""
+    """Become Snakemake, with the folder's Snakefile or, without one, the installed defaults."""
     arguments = options["snakemake"]
     places = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     places.add_argument("--directory", "-d", type=Path, default=Path())

@@ -1,4 +1,4 @@
-"""`miaudit prune`."""
+"""`miaudit prune`: deleting the store's entries that no study uses."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ from miaudit.errors import AuditError, unknown
 
 
 def add_commands(commands: Any) -> None:
+    """Add `prune` to the parser's subcommands."""
     parser = commands.add_parser(
         "prune",
         help="remove stored models and results that no study uses",
@@ -30,7 +31,9 @@ def _prune(options: dict[str, Any]) -> int:
 
     store = Store(options["store"])
     if not store.root.joinpath("runs").is_dir():
-        raise AuditError(f"No run has noted what it uses in {store.root}. Run your configs first.")
+        raise AuditError(
+            f"No run has recorded what it uses in {store.root}. Run your configs first."
+        )
     with host.lock_folder():
         uses = usage.recorded_uses(store)
         for name in set(options["forget"]) - uses.keys():
@@ -38,8 +41,8 @@ def _prune(options: dict[str, Any]) -> int:
         kept = {name: own for name, own in uses.items() if name not in options["forget"]}
         paths = usage.unused(store, {entry for own in kept.values() for entry in own})
         print("Keeping what the latest of these runs use:", *kept, sep="\n  ")
-        _show(paths)
-        if paths and not (options["yes"] or _agrees()):
+        _print_unused(paths)
+        if paths and not (options["yes"] or _user_confirms()):
             print("Nothing was removed. To remove these, add --yes.")
             return 0
         # A run may have begun meanwhile, in another folder that shares the store.
@@ -53,24 +56,27 @@ def _prune(options: dict[str, Any]) -> int:
     return 0
 
 
-def _show(paths: list[Path]) -> None:
+def _print_unused(paths: list[Path]) -> None:
     print("Unused:" if paths else "Nothing is unused.")
     total = 0.0
     for path in paths:
         size = sum(file.lstat().st_size for file in (path, *path.rglob("*"))) / 1e6
-        print(f"  {path.parent.name}/{path.name}  {size:,.1f} MB  {_model(path)}".rstrip())
+        line = f"  {path.parent.name}/{path.name}  {size:,.1f} MB  {_describe_model(path)}"
+        print(line.rstrip())
         total += size
     if paths:
         print(f"{len(paths):,} entries, {total:,.1f} MB in all.")
 
 
-def _model(entry: Path) -> str:
+def _describe_model(entry: Path) -> str:
+    """Return a model's role, kind and training time, or "" for any other entry."""
     with suppress(OSError, ValueError, KeyError):
         facts = json.loads((entry / "manifest.json").read_bytes())["facts"]
-        kind, seconds = facts["recipe"]["network"]["kind"], facts["seconds"]
-        return f"{facts['role']} {facts['index']}, {kind}, trained in {seconds:,.0f} s"
+        recipe = facts["recipe"]
+        kind = recipe["estimator"]["name"] if "estimator" in recipe else recipe["network"]["kind"]
+        return f"{facts['role']} {facts['index']}, {kind}, trained in {facts['seconds']:,.0f} s"
     return ""
 
 
-def _agrees() -> bool:
+def _user_confirms() -> bool:
     return sys.stdin.isatty() and input("Remove them? [y/N] ").strip().lower() in ("y", "yes")
