@@ -29,7 +29,8 @@ def test_a_run_writes_the_outputs_and_a_log_for_every_job(first_run):
         assert (results / name).stat().st_size > 100
     assert pd.read_csv(results / "metrics.csv")["attack"].tolist() == ["loss", "watson"]
     logs = list(results.glob("logs/**/*.log"))
-    assert len(logs) == 11
+    assert len(logs) == 12
+    assert "judge" in {log.parent.name for log in logs}
     assert all("Finished" in log.read_text() for log in logs)
 
 
