@@ -57,8 +57,11 @@ def remember_comparisons(store: Store, specs: Iterable[Spec]) -> None:
 
 
 def _released_keys(spec: DataSpec) -> list[str]:
+    if not spec.local_files:
+        return []
     settings = spec.file.model_dump(include=RELEASED_SETTINGS) if spec.file else {}
-    checksums, reader = list(spec.local_files.values()), _reader(spec)
+    checksums = list(spec.local_files.values())
+    reader = _reader(spec)
     digests = RELEASED_READERS.get(reader, ())
     return [make_key("data", checksums, settings, reader, digest) for digest in digests]
 
