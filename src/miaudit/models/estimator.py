@@ -59,30 +59,14 @@ class Estimator(Function):
             may_score_pairs = self.gives == "logits" and len(self.classes) > 2
             is_documented = type(last).__module__.startswith(DOCUMENTED_LIBRARIES)
             self.checks_labels = may_score_pairs or not is_documented
-        names = tuple(map(str, getattr(estimator, "feature_names_in_", ())))
-        if names[:1] == ("Column_0",):  # LightGBM's own, for an array
-            names = ()
-        parts = list(_parts(unwrapped(estimator), names))
-        categories: dict[str, list[Any]] = {}
-        for part, columns in parts:
-            for column, values in _categories(part, columns):
-                categories.setdefault(column, []).extend(values)
+        parts = list(_parts(unwrapped(estimator), self.expects.columns))
+        self.expects = _expectation(estimator, self.expects.columns, parts)
+        first = next(part for part, _ in parts if not isinstance(part, Pipeline))
+        if isinstance(first, BaseEstimator):
+            self.takes_sparse = get_tags(first).input_tags.sparse
         # Weights keep the dtype of the training data, which a CSV file has lost.
         weights = vars(last).get("coefs_", [vars(last).get("coef_")])[0]
         self._is_float32 = getattr(weights, "dtype", None) == np.float32
-        first = next(part for part, _ in parts if not isinstance(part, Pipeline))
-        self.takes_sparse = (
-            not isinstance(first, BaseEstimator) or get_tags(first).input_tags.sparse
-        )
-        width = getattr(estimator, "n_features_in_", None)
-        is_bare = not any(isinstance(part, Pipeline) for part, _ in parts)
-        self.expects = Expectation(
-            names,
-            width,
-            categories,
-            numbers_only=is_bare and bool(width) and not categories,
-            wants_category_type=is_bare,
-        )
 
     @classmethod
     def load(cls, path: Path, options: FileOptions) -> Any:
@@ -93,19 +77,16 @@ class Estimator(Function):
     def prepare(self, inputs: Inputs) -> Inputs:
         if issparse(inputs) and self.takes_sparse:
             return inputs
+        expects = self.expects
         if not isinstance(inputs := as_dense(inputs), pd.DataFrame):
-            flat = inputs.reshape(len(inputs), -1) if self.expects.width else inputs
-            return (
-                pd.DataFrame(flat, columns=self.expects.columns) if self.expects.columns else flat
-            )
-        if self._is_float32 and self.expects.numbers_only:
-            inputs = inputs.astype(np.float32)
-        if not self.expects.columns:
-            if self.expects.width is None:  # a text pipeline takes one column of strings
-                return inputs.iloc[:, 0] if inputs.shape[1] == 1 else inputs
-            kind = np.float32 if self._is_float32 else None
-            return as_numbers(inputs, kind) if self.expects.numbers_only else inputs.to_numpy()
-        return inputs
+            flat = inputs.reshape(len(inputs), -1) if expects.width else inputs
+            return pd.DataFrame(flat, columns=expects.columns) if expects.columns else flat
+        dtype = np.float32 if self._is_float32 and expects.numbers_only else None
+        if expects.columns:
+            return inputs.astype(dtype) if dtype else inputs
+        if expects.width is None:  # a text pipeline takes one column of strings
+            return inputs.iloc[:, 0] if inputs.shape[1] == 1 else inputs
+        return as_numbers(inputs, dtype) if expects.numbers_only else inputs.to_numpy()
 
     def training_function(self) -> TrainingFunction:
         recipe = recipe_of(self.native)
@@ -175,6 +156,20 @@ def _has_several_outputs(estimator: Any, last: Any) -> bool:
     binarizer = vars(last).get("label_binarizer_") or vars(last).get("_label_binarizer")
     is_multilabel = getattr(binarizer, "y_type_", "").startswith("multilabel")
     return is_multilabel or np.ndim(estimator.classes_[0]) > 0
+
+
+def _expectation(estimator: Any, names: tuple[str, ...], parts: list[Any]) -> Expectation:
+    """Return what an estimator's fitted `_parts` say about its inputs."""
+    categories: dict[str, list[Any]] = {}
+    for part, columns in parts:
+        for column, values in _categories(part, columns):
+            categories.setdefault(column, []).extend(values)
+    if names[:1] == ("Column_0",):  # LightGBM's own, for an array
+        names = ()
+    width = getattr(estimator, "n_features_in_", None)
+    is_bare = not any(isinstance(part, Pipeline) for part, _ in parts)
+    numbers_only = is_bare and bool(width) and not categories
+    return Expectation(names, width, categories, numbers_only, wants_category_type=is_bare)
 
 
 def _parts(estimator: Any, names: Sequence[str]) -> Iterator[tuple[Any, Sequence[str]]]:

@@ -95,19 +95,21 @@ class OnnxGraph(Model):
     def prepare(self, inputs: Inputs) -> Inputs:
         if self._takes_columns:
             return inputs
-        numbers, shape = as_numbers(inputs, _type_of(self._inputs[0])), self._inputs[0].shape[1:]
-        if numbers.ndim == 4 == len(shape) + 1 and list(numbers.shape[1:]) != shape:
-            if shape[-1] in (1, 3) and numbers.shape[1] in (1, 3):
+        numbers = as_numbers(inputs, _type_of(self._inputs[0]))
+        shape = self._inputs[0].shape[1:]
+        if numbers.ndim == 4 and len(shape) == 3 and list(numbers.shape[1:]) != shape:
+            channel_axis = 3 if shape[-1] in (1, 3) else 1
+            if channel_axis == 3 and numbers.shape[1] in (1, 3):
                 numbers = numbers.transpose(0, 2, 3, 1)
-            axis = 3 if shape[-1] in (1, 3) else 1
-            if (numbers.shape[axis], shape[axis - 1]) == (1, 3):
-                numbers = numbers.repeat(3, axis)
+            if (numbers.shape[channel_axis], shape[channel_axis - 1]) == (1, 3):  # grey to colour
+                numbers = numbers.repeat(3, channel_axis)
         return numbers.reshape(len(numbers), -1) if len(shape) == 1 else numbers
 
     def predict_batch(self, inputs: Any) -> Outputs:
         feeds = {self._inputs[0].name: inputs}
         if self._takes_columns:
-            frame, ends = pd.DataFrame(inputs), np.cumsum(self._widths)
+            frame = pd.DataFrame(inputs)
+            ends = np.cumsum(self._widths)
             if frame.shape[1] != ends[-1]:
                 raise ValueError(f"it takes {ends[-1]} columns")
             feeds = {
@@ -120,9 +122,9 @@ class OnnxGraph(Model):
             rows = np.arange(start, start + size) % len(inputs)
             results = self._session.run(self._output_names, {n: v[rows] for n, v in feeds.items()})
             # A network that squeezes its output has no axis left for a batch of one.
-            results = [
-                [each] if size == 1 != np.size(each, 0) else each for each in map(_as_rows, results)
-            ]
+            results = [each if isinstance(each, list) else np.atleast_1d(each) for each in results]
+            if size == 1:
+                results = [each if len(each) == 1 else [each] for each in results]
             batches.append(as_outputs(dict(zip(self._output_names, results, strict=True))))
         outputs = {name: each[: len(inputs)] for name, each in joined(batches).items()}
         for name, each in outputs.items():
@@ -131,6 +133,7 @@ class OnnxGraph(Model):
         return outputs
 
     def _read(self, outputs: Outputs) -> Array:
+        """Replace the scores by the inner `_margins`, if the two rank the classes differently."""
         margins = outputs.pop(self._margins, None)
         scores = {n: each for n, each in outputs.items() if np.asarray(each).dtype.kind == "f"}
         if self._reading is None and margins is not None and scores:
@@ -164,10 +167,6 @@ def _original_names(inputs: Sequence[str], columns: Sequence[str]) -> tuple[str,
             f"columns in the order of its inputs: {', '.join(inputs)}."
         )
     return tuple(original.get(name, name) for name in inputs)
-
-
-def _as_rows(result: Any) -> Any:
-    return result if isinstance(result, list) else np.atleast_1d(result)
 
 
 def _is_regressor(model: onnx.ModelProto) -> bool:
