@@ -1,4 +1,4 @@
-"""Three scikit-learn models to audit: a forest and boosting on Adult, and an MLP on Location."""
+"""scikit-learn models to audit: classifiers on Adult and Location, and regressors on housing."""
 
 import pickle
 import warnings
@@ -8,8 +8,13 @@ import numpy as np
 import pandas as pd
 import skops.io
 from sklearn.base import BaseEstimator
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.neural_network import MLPClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from miaudit.data.catalog import CATALOG
 from miaudit.data.download import fetch
@@ -32,6 +37,25 @@ def make_case(name: str, data_dir: Path, seed: int) -> tuple[BaseEstimator, Pair
         labels, size = (adult[14] == ">50K").to_numpy(int), 10_000
         boosting = HistGradientBoostingClassifier(max_iter=300, early_stopping=False)
         model = RandomForestClassifier() if name == "forest" else boosting
+    return _fitted(model, inputs, labels, size, seed)
+
+
+def make_regression_case(name: str, data_dir: Path, seed: int) -> tuple[BaseEstimator, Pair, Pair]:
+    """The same for a regressor of 5,000 Californian districts, from `housing/housing.csv`."""
+    housing = pd.read_csv(data_dir / "housing/housing.csv").dropna()
+    prices = housing.pop("median_house_value").to_numpy() / 1e5
+    inputs = pd.get_dummies(housing).to_numpy(float)
+    model = {
+        "forest": RandomForestRegressor(50),
+        "boosting": HistGradientBoostingRegressor(max_iter=200, early_stopping=False),
+        "mlp": MLPRegressor(hidden_layer_sizes=(128, 64), max_iter=150),
+    }[name]
+    return _fitted(model, (inputs - inputs.mean(axis=0)) / inputs.std(axis=0), prices, 5_000, seed)
+
+
+def _fitted(
+    model: BaseEstimator, inputs: np.ndarray, labels: np.ndarray, size: int, seed: int
+) -> tuple[BaseEstimator, Pair, Pair]:
     rows = np.random.default_rng(seed).permutation(len(inputs))
     members, nonmembers = ((inputs[own], labels[own]) for own in np.split(rows[: 2 * size], 2))
     with warnings.catch_warnings(action="ignore"):

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cases import make_case
+from cases import make_case, make_regression_case
 from growth import audit_cost
 from helpers import overlay_file, plan_of, snakemake, tiny
 
@@ -157,3 +157,21 @@ def test_a_million_queries_of_texas_width_fit_in_8_gb(tmp_path):
     print(f"peak: {peak / 1e9:.1f} GB")
     assert queries == 1_000_000
     assert peak < 8e9
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("forest", (0.09, 0.24, 0.89)),
+        ("boosting", (0.035, 0.1, 0.75)),
+        ("mlp", (0.009, 0.03, 0.59)),
+    ],
+)
+def test_an_audit_finds_a_regressors_members(tmp_path, name, least):
+    rows = []
+    for seed in range(3):
+        case = make_regression_case(name, local("housing").parent, seed)
+        rows.append(miaudit.audit(*case, out=tmp_path, seed=seed, quiet=True).metrics)
+    means = pd.concat(rows).groupby("attack")[[LOWEST, LOW, "auc"]].mean()
+    print(name, means.round(3), sep="\n")
+    assert (means.loc["rotation_online"] >= least).all()

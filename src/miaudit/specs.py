@@ -164,8 +164,8 @@ class JudgedAttack(Settings):
     held_out: tuple[Pool, ...]
     """The pool on which each of its held-out models was attacked."""
     online: bool
-    calibrated: bool
-    """Whether it compares the model with references."""
+    shows_expected_leak: bool
+    """Whether it uses references, and its scorer did not train on the held-out models."""
 
 
 class VerdictSpec(Spec):

@@ -14,8 +14,9 @@ from miaudit.seeds import generator
 from miaudit.specs import Role
 
 MOST_FOLDS = 8
-# With many candidates, fewer references give the scorer examples enough.
-DEFAULT_REFERENCES, FEWER_REFERENCES, MANY_CANDIDATES = 8, 6, 10_000
+DEFAULT_REFERENCES = 8
+MANY_CANDIDATES = 10_000
+FEWER_REFERENCES = 6  # with many candidates, these give a scorer of class logits examples enough
 DEFAULT_OFFLINE_REFERENCES = 5
 FEWEST_FOR_OFFLINE = 40
 CLOSE_ENOUGH = 0.05
@@ -30,14 +31,15 @@ class Folds:
     blocks: int
 
     @classmethod
-    def of(cls, candidates: Candidates, references: int | None) -> "Folds":
+    def of(cls, candidates: Candidates, references: int | None, has_classes: bool) -> "Folds":
         """The fewest folds that give about this share of members, in two blocks or more."""
         share = candidates.share
         most = MOST_FOLDS if references is None else int(np.clip(references // 2, 2, MOST_FOLDS))
         options = [(k, int(np.clip(round(share * k), 1, k - 1))) for k in range(2, most + 1)]
         folds, inside = min(options, key=lambda o: max(CLOSE_ENOUGH, abs(o[1] / o[0] / share - 1)))
         if references is None:
-            usual = FEWER_REFERENCES if candidates.count >= MANY_CANDIDATES else DEFAULT_REFERENCES
+            needs_fewer = has_classes and candidates.count >= MANY_CANDIDATES
+            usual = FEWER_REFERENCES if needs_fewer else DEFAULT_REFERENCES
             return cls(folds, inside, max(2, round(usual / folds)))
         return cls(folds, inside, max(1, references // folds))
 
@@ -50,7 +52,7 @@ def can_go_offline(candidates: Candidates) -> bool:
 def training_sets(
     candidates: Candidates,
     needs: Sequence[Needs],
-    by_class: bool,
+    has_classes: bool,
     has_population: bool,
     settings: AuditSettings,
 ) -> dict[Role, list[Ints]]:
@@ -59,7 +61,8 @@ def training_sets(
     has_shadow = len(needs) > 1 or any(each.needs_shadow or each.references for each in needs)
     if settings.references == 0 or not has_shadow:
         return {"online": [], "reference": []}
-    folds, strata = Folds.of(candidates, settings.references), candidates.labels * by_class
+    folds = Folds.of(candidates, settings.references, has_classes)
+    strata = candidates.labels if has_classes else np.zeros_like(candidates.labels)
     online = list(_online_sets(candidates, folds, strata, settings.seed))
     needs_online = any(each.online or (each.references and not each.calibrated) for each in needs)
     needs_offline = any(each.source == "rotated" for each in needs) or not needs_online

@@ -91,8 +91,8 @@ def _expected_leak(
     member: Mask, outcomes: dict[str, Outcome]
 ) -> tuple[Expected, float] | tuple[None, None]:
     """Online references are preferred, since they have the target's size and its candidates."""
-    calibrated = {name: own for name, own in outcomes.items() if own.shadow and own.spec.calibrated}
-    usable = {name: own for name, own in calibrated.items() if own.spec.online} or calibrated
+    fair = {n: own for n, own in outcomes.items() if own.shadow and own.spec.shows_expected_leak}
+    usable = {name: own for name, own in fair.items() if own.spec.online} or fair
     if not usable:
         return None, None
     outcome = outcomes[name := choose_headline(usable)]

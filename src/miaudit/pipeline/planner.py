@@ -85,7 +85,7 @@ class Planner:
             evaluation=evaluation,
             held_out=tuple(each.pool for each in setups.held_out),
             online=setups.online,
-            calibrated=needs.calibrated,
+            shows_expected_leak=needs.calibrated and not (needs.learns and attack.trains_a_network),
         )
         if needs.calibrated:
             for model, tables in zip(setups.target.references, spec.target.references, strict=True):

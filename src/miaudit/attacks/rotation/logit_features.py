@@ -11,6 +11,9 @@ from miaudit.attacks.evidence import Outputs
 class LogitFeatures:
     """Several models' logits on the same records. Model 0 is the one under attack."""
 
+    takes_more_references = True
+    """Whether the target may be described with more references than the shadows were."""
+
     def __init__(self, models: Sequence[Outputs], inputs: Array | None) -> None:
         self.labels = models[0].labels
         self.margins = np.stack([model.margin for model in models], dtype=np.float32)

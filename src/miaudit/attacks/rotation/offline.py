@@ -42,7 +42,9 @@ class RotationOffline(Rotation):
             own = features if attacked is trial else self.features(attacked)
             rows = np.arange(len(own.labels))[attacked.scored]
             out = np.array([np.zeros(len(rows), bool), *~attacked.trained_on[:, rows]])
-            side = _choose(out, int(out.sum(axis=0).min()), rng)
+            available = int(out.sum(axis=0).min())
+            used = available if own.takes_more_references else min(count, available)
+            side = _choose(out, used, rng)
             return classify(own.describe(0, rows, np.full(len(rows), 1 / len(rows)), [side]))
 
         return score

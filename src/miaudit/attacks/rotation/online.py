@@ -10,6 +10,7 @@ from miaudit.config.queries import Logits
 from miaudit.errors import AuditError
 
 MOST_EXAMPLES_A_SHADOW = 50_000  # records come in random order
+MOST_SUBSETS = 4  # of the references, over which the target's scores are averaged
 
 
 class RotationOnline(Rotation):
@@ -45,8 +46,11 @@ class RotationOnline(Rotation):
                 place = 1 + trial.references.index(attacked.model)
                 return classify(_describe(features, place, trained_on, others))
             own = features if attacked is trial else self.features(attacked)
-            usable = np.ones(len(attacked.references), bool)
-            return classify(_describe(own, 0, attacked.trained_on, usable))
+            subsets = [blocks != block for block in np.unique(blocks)[:MOST_SUBSETS]]
+            if own.takes_more_references:
+                subsets = [np.ones(len(attacked.references), bool)]
+            described = (_describe(own, 0, attacked.trained_on, each) for each in subsets)
+            return np.mean([classify(each) for each in described], axis=0)
 
         return score
 
