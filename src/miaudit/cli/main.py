@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from miaudit.cli import audit, project, prune
 from miaudit.errors import AuditError, explain
@@ -20,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for module in (audit, project, prune):
         module.add_commands(commands)
     words = list(sys.argv[1:] if arguments is None else arguments)
+    given: dict[str, Any]
     if words[:1] == ["run"]:  # the arguments that follow are Snakemake's
         given = vars(parser.parse_args(["run"])) | {"snakemake": words[1:]}
     else:
