@@ -1,25 +1,28 @@
-"""Each `miaudit audit` command that the docs show runs as written."""
+"""Each `miaudit audit` command that the docs show runs as written.
 
-import re
-import shlex
-from glob import glob
+Those of the guides make their own files, and run in test_docs.py.
+"""
+
 from pathlib import Path
 
 import pytest
 import skops.io
-from helpers import ROOT
+from pages import PAGES, blocks, lines, words
 from serving import served
 from test_audit_endpoint import FILES, MODEL
 from test_audit_scores import PAIRS, TARGET
+from test_docs import GUIDES
 
 from miaudit.cli.main import main
 
-SHELL = "\n".join(
-    block
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
-    for block in re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-)
-COMMANDS = re.findall(r"^miaudit audit .*", SHELL.replace("\\\n", " "), re.MULTILINE)
+COMMANDS = [
+    line
+    for page in PAGES
+    if page not in GUIDES
+    for block in blocks(page, "sh")
+    for line in lines(block)
+    if line.startswith("miaudit audit ")
+]
 
 
 @pytest.fixture
@@ -45,7 +48,6 @@ def address(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("command", dict.fromkeys(COMMANDS))
 def test_the_command_finds_the_leak(address, capsys, command):
-    words = shlex.split(command.replace("https://HOST", address), comments=True)[1:]
-    status = main([each for word in words for each in sorted(glob(word)) or [word]])  # noqa: PTH207
-    assert status == (3 if "--fail-above" in words else 0)
+    status = main(words(command.replace("https://HOST", address))[1:])
+    assert status == (3 if "--fail-above" in command else 0)
     assert capsys.readouterr().out.startswith("Leak")

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import ROOT, tiny
-from test_docs import PAGES, blocks
+from pages import PAGES, blocks, lines, own_overlay
 
 # The starts of commands that do not run here, and what covers each.
 ELSEWHERE = {
@@ -32,10 +32,12 @@ def commands(page):
     """Each command, after those of its block that set up the shell for it."""
     for block in blocks(page, "(?:sh|bash|shell|console)"):
         before = []
-        for line in block.replace("\\\n", " ").splitlines():
+        for line in lines(block):
             line = re.sub(r"(^|\s+)#.*", "", line).strip()
             if SETS_UP_THE_SHELL.match(line) or line.startswith("miaudit init "):
                 before.append(line)
+            elif own_overlay(page, line):
+                continue  # test_docs.py runs it, beside the guide's files
             elif line and not line.startswith(tuple(ELSEWHERE)):
                 yield " && ".join([*before, line])
 

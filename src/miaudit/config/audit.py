@@ -22,7 +22,7 @@ Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed)]
 
 
 class AuditSettings(Settings):
-    """`miaudit audit --help` and docs/audit.md describe each."""
+    """`miaudit audit --help` and docs/audit-options.md describe each."""
 
     format_version: int = Field(1, ge=1, le=1)
     label: str | None = None
