@@ -109,7 +109,7 @@ def test_numpy_files(tmp_path):
         (csv(NONMEMBERS), {"label": "pay"}, "no label|regressor"),
         (csv(NONMEMBERS), {"label": None}, "--label"),
         (csv(NONMEMBERS), {"attacks": ["lira"]}, "unknown attack"),
-        (csv(NONMEMBERS), {"attacks": ["kkt"]}, "needs the gradients"),
+        (csv(NONMEMBERS), {"attacks": ["kkt"]}, "kkt reads only linear"),
         (csv(NONMEMBERS), {"attacks": ["rotation_offline"]}, "--population"),
         (csv(NONMEMBERS), {"fail_above": 5}, "fail_above"),
     ],

@@ -87,7 +87,8 @@ def test_a_model_that_trained_on_half_of_the_members_given_leaks_too_little(tmp_
 
 def test_a_wrong_label_shows_without_references(tmp_path):
     given = mistaken("label", forest(), noisy())
-    assert audit(tmp_path, *given, references=0, attacks=None).summary["cause"] == "fit"
+    options = {"references": 0, "attacks": None, "release": "answers"}
+    assert audit(tmp_path, *given, **options).summary["cause"] == "fit"
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ SETTINGS = {
     name: {key: value for key, value in QUICKER.items() if key in attack_class(name).model_fields}
     for name in ATTACKS
 }
+IN_OTHER_TESTS = {"stored_rows", "leaves", "combined"}  # test_audit_release.py
 NEED_A_NETWORK = {"kkt", "canary_offline", "canary_online"}
 
 
@@ -55,15 +56,16 @@ def network():
 def test_every_attack_runs_in_an_audit_of_a_network(tmp_path, network):
     *given, population = network
     options = {"population": population, "train": train, "config": {"settings": SETTINGS}}
-    result = audit(tmp_path, *given, attacks=list(ATTACKS), **options)
+    names = [name for name in ATTACKS if name not in IN_OTHER_TESTS]
+    result = audit(tmp_path, *given, attacks=names, **options)
     auc = result.metrics.set_index("attack")["auc"]
-    assert list(auc.index) == list(ATTACKS)
+    assert list(auc.index) == names
     assert (auc > 0.55).all(), auc
 
 
 def test_every_attack_that_needs_no_gradients_runs_on_a_forest(tmp_path):
     files, population = noisy(size=200), noisy(seed=1, size=400)[0]
-    names = [name for name in ATTACKS if name not in NEED_A_NETWORK]
+    names = [name for name in ATTACKS if name not in NEED_A_NETWORK | IN_OTHER_TESTS]
     model = fitted(forest(), files[0])
     options = {"population": population, "config": {"settings": SETTINGS}}
     metrics = audit(tmp_path, model, *files, attacks=names, **options).metrics

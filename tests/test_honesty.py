@@ -10,7 +10,9 @@ from miaudit.attacks.registry import ATTACKS, attack_class
 from miaudit.pipeline.direct import run
 from miaudit.specs import AttackSpec
 
-HONEST = list(ATTACKS)
+# A network holds no trees and no rows, so test_audit_release.py checks these on estimators.
+FOR_ESTIMATORS = ("stored_rows", "leaves", "combined")
+HONEST = [name for name in ATTACKS if name not in FOR_ESTIMATORS]
 MEMBERS = 400
 CHANCE = 0.07  # 3.4 standard errors of the AUC
 QUICKER = {
@@ -41,7 +43,7 @@ def attack(tmp_path_factory):
                 dataset="noisy",
                 recipe={"network": {"hidden": [96], "dropout": 0}, "epochs": 20},
                 split={"size": MEMBERS},
-                attacks=list(ATTACKS),
+                attacks=[*HONEST, "cheat"],
                 references=4,
                 online_references=4,
                 settings=settings,

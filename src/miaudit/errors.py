@@ -16,6 +16,10 @@ class AuditError(Exception):
     """A fault in the input or the environment. Its message is shown without a traceback."""
 
 
+class InapplicableError(AuditError):
+    """An attack does not apply to the model or the design. The message continues its name."""
+
+
 def explain(error: BaseException) -> str | None:
     """Return a message for the user, or None if the error is a bug."""
     # Compiled libraries wrap the system's message in their own error types.

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
+from miaudit.config.audit import Release
 from miaudit.config.base import Settings
 from miaudit.config.data import SplitSettings, UserData
 from miaudit.config.displays import FigureSettings, TableSettings
@@ -123,6 +124,18 @@ class TrialSpec(Settings):
         return [key for model in self.models() for keys in model.values() for key in keys]
 
 
+class JudgedAttack(Settings):
+    key: str
+    evaluation: str
+    held_out: tuple[Pool, ...]
+    """The pool on which each of its held-out models was attacked."""
+    online: bool
+    shows_expected_leak: bool
+    """Whether it uses references, and its scorer did not train on the held-out models."""
+    reads_file: bool
+    combines: bool
+
+
 class AttackSpec(Spec):
     shelves = ("attacks",)
     name: str
@@ -136,6 +149,8 @@ class AttackSpec(Spec):
     """Models with known members that are attacked like the target. The first sets thresholds."""
     data: tuple[str, ...] = ()
     """Where the records' inputs are, for an attack that needs them."""
+    parts: dict[str, JudgedAttack] = Field(default_factory=dict)
+    """The attacks whose scores it combines."""
 
     def trials(self) -> list[TrialSpec]:
         return [self.target, *filter(None, [self.shadow]), *self.held_out]
@@ -158,16 +173,6 @@ class EvaluationSpec(Spec):
     """The score tables that the scores depend on."""
 
 
-class JudgedAttack(Settings):
-    key: str
-    evaluation: str
-    held_out: tuple[Pool, ...]
-    """The pool on which each of its held-out models was attacked."""
-    online: bool
-    shows_expected_leak: bool
-    """Whether it uses references, and its scorer did not train on the held-out models."""
-
-
 class VerdictSpec(Spec):
     shelves = ("evaluations",)
     split: str
@@ -180,6 +185,9 @@ class VerdictSpec(Spec):
     """Whether those references trained on some candidates."""
     substitute: bool
     """Whether their recipe, data or size is not the target's."""
+    release: Release
+    contents: str | None
+    """The table of a search of the target's file."""
     labels_only: bool = False
     chosen_attacks: bool = False
     """Whether the user chose the attacks, and so may have left out the strong ones."""

@@ -37,6 +37,8 @@ class Allowance:
     online_references: int
 
 
+FOR_ANY_TASK = {"logits", "leaves", "contents"}  # kinds of query
+
 ANY_ALLOWANCE = Allowance(views=1, references=4, online_references=8)
 """For asking an attack what kind of thing it needs, before the counts are settled."""
 
@@ -68,6 +70,8 @@ class Needs:
     data: tuple[Modality, ...] = ("table", "images", "text")
     reads_logits: bool = False
     """Whether it reads the class logits themselves, and not only the task's signal."""
+    combines: bool = False
+    """Whether its input is the scores of the other attacks on the same model."""
     proviso: str = ""
     """Anything more that the attack assumes."""
 
@@ -87,12 +91,12 @@ class Needs:
     @property
     def needs_classes(self) -> bool:
         is_derived = self.extraction or (self.references and not self.calibrated)
-        return bool(self.reads_logits or is_derived or self.queries != {"logits"})
+        return bool(self.reads_logits or is_derived or self.queries - FOR_ANY_TASK)
 
     @property
-    def needs_shadow(self) -> bool:
-        """Whether `fit` looks at the shadow model. `kkt` checks there that it applies."""
-        return self.learns or self.access == "weights"
+    def is_costly(self) -> bool:
+        """Whether attacking a further model takes more than that model's logits."""
+        return self.needs_classes or self.access == "weights"
 
     @property
     def assumes(self) -> str:
@@ -108,6 +112,8 @@ class BaseAttack(Settings):
     """Its name in tables."""
     trains_a_network: ClassVar[bool] = False
     """Whether it trains a scorer. Such an attack is slow, and shares its job with few others."""
+    gives_log_odds: ClassVar[bool] = False
+    """Whether its scores are the log-odds of membership."""
 
     @abstractmethod
     def needs(self, allowance: Allowance) -> Needs: ...

@@ -8,7 +8,7 @@ import numpy as np
 
 from miaudit.arrays import Floats, Mask, loss_of_margin
 from miaudit.config.tasks import task_class
-from miaudit.errors import AuditError
+from miaudit.errors import AuditError, InapplicableError
 
 if TYPE_CHECKING:
     from miaudit.signals.table import ScoreTable
@@ -28,8 +28,10 @@ class Outputs:
         """Each reader loads a score table. `logits` is for readers that give only signals."""
         self.queried: dict[str, Floats] = {}
         """The results of other kinds of query, each of shape (records, views, width)."""
+        self._objections: dict[str, str] = {}
         for read in readers:
             table = read()
+            self._objections[table.kind] = table.objection
             self.task, self.labels = task_class(table.task), table.labels
             self.member: Mask | None = None if table.member is None else table.member.copy()
             if table.kind not in ("logits", "signals"):
@@ -40,6 +42,12 @@ class Outputs:
                 self.task.signal(table.values, table.labels) if is_raw else table.values[:, :, 0]
             )
             self.margin = self.task.margin(self.signal)
+
+    def inspected(self, kind: str) -> Floats:
+        """Return each record's score from a query of the file, or raise why there is none."""
+        if objection := self._objections[kind]:
+            raise InapplicableError(objection)
+        return self.queried[kind][:, 0, 0].astype(float)
 
     @property
     def logits(self) -> Floats:

@@ -29,6 +29,9 @@ ATTACKS = {
     "rotation_online": "miaudit.attacks.rotation.online:RotationOnline",
     "kkt": "miaudit.attacks.kkt:Kkt",
     "lomime_joint": "miaudit.attacks.lomime_joint:LomimeJoint",
+    "stored_rows": "miaudit.attacks.stored_rows:StoredRows",
+    "leaves": "miaudit.attacks.leaves:Leaves",
+    "combined": "miaudit.attacks.combined:Combined",
 }
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from miaudit.arrays import Floats, Mask
 from miaudit.attacks.base import Attack, ShadowFreeAttack
+from miaudit.attacks.combined import Combined, Part
 from miaudit.attacks.evidence import Rehearsal
 from miaudit.attacks.loading import TrialLoader
 from miaudit.attacks.registry import attack_class
-from miaudit.errors import AuditError
+from miaudit.errors import AuditError, InapplicableError
 from miaudit.specs import AttackSpec
 from miaudit.store.entries import Store
 
@@ -25,7 +26,19 @@ def run_attacks(store: Store, specs: list[AttackSpec], device: str) -> None:
         if not store.has("attacks", spec.key):
             log.debug("Fitting %s", spec.name)
             with store.create("attacks", spec.key) as entry:
-                np.savez(entry.folder / FILE, **_run(spec, load.for_attack(spec), device))
+                try:
+                    run = _combine(store, spec) if spec.parts else _run(spec, load, device)
+                    np.savez(entry.folder / FILE, **run)
+                except InapplicableError as error:  # the other attacks of its job go on
+                    log.log(
+                        logging.DEBUG if spec.parts else logging.INFO, "%s %s", spec.name, error
+                    )
+                    entry.facts["objection"] = str(error)
+
+
+def load_objection(store: Store, key: str) -> str | None:
+    """Return why the attack stepped aside, if it did. It then has no scores."""
+    return store.facts("attacks", key).get("objection")
 
 
 def load_scores(store: Store, key: str) -> tuple[Floats, list[tuple[Mask, Floats]], float | None]:
@@ -40,8 +53,21 @@ def load_scores(store: Store, key: str) -> tuple[Floats, list[tuple[Mask, Floats
         )
 
 
+def _combine(store: Store, spec: AttackSpec) -> dict[str, Any]:
+    attack, parts = attack_class(spec.name).model_validate(spec.settings), {}
+    assert isinstance(attack, Combined)
+    for name, part in spec.parts.items():
+        if not load_objection(store, part.key):
+            target, held_out, _ = load_scores(store, part.key)
+            parts[name] = Part(attack_class(name), part.reads_file, target, [*held_out, None][0])
+    count = max((len(part.target) for part in parts.values()), default=0)
+    target, shadow = attack.combine({n: p for n, p in parts.items() if len(p.target) == count})
+    return {"target": target} | ({"member0": shadow[0], "scores0": shadow[1]} if shadow else {})
+
+
 def _run(spec: AttackSpec, load: TrialLoader, device: str) -> dict[str, Any]:
     attack = attack_class(spec.name).model_validate(spec.settings)
+    load.for_attack(spec)
     saved: dict[str, Any]
     if isinstance(attack, ShadowFreeAttack):
         trial = load(spec.target)

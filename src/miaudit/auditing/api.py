@@ -15,7 +15,7 @@ from miaudit.auditing.conclusion import conclude
 from miaudit.auditing.outputs import Audit, private_folder
 from miaudit.auditing.prepared import Prepared
 from miaudit.auditing.store import AuditStore, audit_store
-from miaudit.config.audit import AuditSettings
+from miaudit.config.audit import AuditSettings, Release
 from miaudit.config.base import describe
 from miaudit.errors import AuditError
 from miaudit.models.opening import open_target, users_function
@@ -61,6 +61,7 @@ def audit(
     timeout: float | None = None,
     scores: File | None = None,
     reference_scores: Sequence[File] | None = None,
+    release: Release | None = None,
     attacks: Sequence[str] | None = None,
     config: File | dict[str, Any] | None = None,
     references: int | None = None,

@@ -23,7 +23,7 @@ def share_out(
     """
     attacks = {name: make_attack(name, settings.settings.get(name, {})) for name in names}
     needs = {name: attack.needs(ANY_ALLOWANCE) for name, attack in attacks.items()}
-    has_views = labels_only and any(each.access != "labels" for each in needs.values())
+    has_views = labels_only and any(each.access == "confidences" for each in needs.values())
     takers = [name for name, each in needs.items() if each.extraction or "walks" in each.queries]
     parts, budget = len(takers) + has_views, settings.query_budget
     share = (budget - asked) // parts if budget and parts else None

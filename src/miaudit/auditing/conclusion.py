@@ -10,9 +10,9 @@ from miaudit.auditing.prepared import Prepared
 from miaudit.auditing.running import make
 from miaudit.auditing.summary import FPRS, summarise
 from miaudit.config.audit import AuditSettings
+from miaudit.errors import InapplicableError
 from miaudit.evaluation.summary import load_summary
 from miaudit.evaluation.worst_case import references_to_pool
-from miaudit.pipeline.design import InapplicableError
 from miaudit.pipeline.planner import Planner
 from miaudit.report.results import PARTICULAR_TO_THE_RUN, load_results
 from miaudit.specs import ModelSpec, ReportSpec, Result, VerdictSpec
@@ -48,7 +48,11 @@ def conclude(prepared: Prepared, settings: AuditSettings, out: Path) -> Audit:
         summarise(verdict, prepared, count, settings),
         metrics.drop(columns=PARTICULAR_TO_THE_RUN),
         prepared.membership,
-        {name: load_scores(store, each.key)[0] for name, each in spec.attacks.items()},
+        {
+            name: load_scores(store, each.key)[0]
+            for name, each in spec.attacks.items()
+            if name not in verdict["stepped_aside"]
+        },
     )
 
 

@@ -15,7 +15,8 @@ from miaudit.config.audit import MAX_REFERENCES
 from miaudit.config.data import SplitSettings
 from miaudit.config.recipe import STUDENT
 from miaudit.data.splits import Split
-from miaudit.pipeline.design import Columns, Design, InapplicableError, Setup, Setups
+from miaudit.errors import InapplicableError
+from miaudit.pipeline.design import Columns, Design, Setup, Setups
 from miaudit.pipeline.graph import Graph
 from miaudit.specs import DataSpec, ModelSpec, Pool, Role, SplitSpec
 from miaudit.store.entries import Store
@@ -46,7 +47,8 @@ class AuditDesign(Design):
         self.store, self.graph, self.seed, self.name = store, Graph(), seed, name
         self._online, self._offline, self._population = online, offline, population
         # The model may have changed since the last audit, so nothing of it is reused.
-        self.data, self.split, self.target = (uuid4().hex,), uuid4().hex, uuid4().hex
+        self.split, self.target = uuid4().hex, uuid4().hex
+        self.data = ("records",)  # never stored, and a reused reference refers to it
         self.pools = {"candidates": np.arange(online.shape[1]), "reference": population}
         self.pools |= dict.fromkeys(["shadow", "unknown_members"], population[:0])
         self.allowance = Allowance(1, len(offline) or len(online) or 1, len(online) or 1)
@@ -58,7 +60,7 @@ class AuditDesign(Design):
     def hold_split(self, size: int, share: float, class_names: list[str], examples: object) -> None:
         """`size` is the target's training size, and `share` the members' of the candidates."""
         self.store.hold("data", self.data[0], examples, {"class_names": class_names})
-        facts = {"data": list(self.data), "size": size, "share": share, "duplicates": 0}
+        facts = {"data": list(self.data), "size": size, "known": size, "share": share}
         self.store.hold("splits", self.split, Split(list(self.data), self.pools), facts)
 
     @abstractmethod
@@ -73,7 +75,7 @@ class AuditDesign(Design):
 
     def setups(self, needs: Needs) -> Setups:
         has_online, has_offline = bool(len(self._online)), bool(len(self._offline))
-        if needs.source == "online" and not has_online:
+        if needs.source == "online" and needs.references and not has_online:
             raise InapplicableError("needs references that trained on some candidates.")
         if needs.source == "rotated" and len(self._offline) < 2:
             raise InapplicableError(
@@ -91,7 +93,7 @@ class AuditDesign(Design):
     def _online_setups(self, needs: Needs) -> Setups:
         inside = self._first(self._online, needs)
         keys = [self.reference("online", i) for i in range(len(inside) * needs.calibrated)]
-        if needs.source == "online" and not inside.any(axis=0).all():
+        if needs.source == "online" and needs.calibrated and not inside.any(axis=0).all():
             raise InapplicableError(
                 "needs references that did and did not train on each record. Give more, best in "
                 "complementary pairs."
@@ -120,7 +122,7 @@ class AuditDesign(Design):
     def _held_out_count(self, needs: Needs) -> int:
         """Only the first is held out if attacking more would be costly or misleading."""
         is_memorised = needs.every_record and self._online.shape[1] < TOO_MANY_TO_MEMORISE
-        return 1 if is_memorised or needs.needs_classes else max(1, self.most_held_out)
+        return 1 if is_memorised or needs.is_costly else max(1, self.most_held_out)
 
     def _offline_setups(self, needs: Needs) -> Setups:
         inside = self._first(self._offline, needs)

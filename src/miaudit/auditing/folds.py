@@ -58,7 +58,9 @@ def training_sets(
 ) -> dict[Role, list[Ints]]:
     """The rows of the online and the offline references that attacks with these needs may use."""
     calibrated = [each for each in needs if each.calibrated]
-    has_shadow = len(needs) > 1 or any(each.needs_shadow or each.references for each in needs)
+    has_shadow = len(needs) > 1 or any(
+        each.learns or each.references or each.access == "weights" for each in needs
+    )
     if settings.references == 0 or not has_shadow:
         return {"online": [], "reference": []}
     folds = Folds.of(candidates, settings.references, has_classes)

@@ -11,17 +11,19 @@ from miaudit.attacks.base import ANY_ALLOWANCE
 from miaudit.attacks.registry import make_attack
 from miaudit.auditing.budget import share_out
 from miaudit.auditing.candidates import Candidates
+from miaudit.auditing.file_attacks import with_file_attacks
 from miaudit.auditing.folds import can_go_offline, training_sets
 from miaudit.auditing.membership import Membership, separate
 from miaudit.auditing.prepared import Prepared, attack_names
 from miaudit.auditing.references import TrainedReferences
 from miaudit.auditing.running import make
 from miaudit.auditing.store import AuditStore
-from miaudit.config.audit import AuditSettings
+from miaudit.config.audit import AuditSettings, Release
 from miaudit.config.tasks import DEFAULT_TASK, task_class
 from miaudit.data.dataset import check_size
 from miaudit.data.features import Features
 from miaudit.data.inputs import take
+from miaudit.errors import AuditError
 from miaudit.models.base import Model, TrainingFunction
 from miaudit.pipeline.planner import Planner
 from miaudit.records.joining import join
@@ -45,7 +47,10 @@ def prepare(
     task, attacked = target.examples.task, len(membership.about)
     has_population = "population" in sources
     offline = has_population and can_go_offline(candidates)
+    release = settings.release or _most_given(model, task.labels_only)
     names = attack_names(settings, task.labels_only, False, offline)
+    if release == "file" and model.has_file:
+        names = with_file_attacks(names, target, settings)
     needs = [make_attack(n, settings.settings.get(n, {})).needs(ANY_ALLOWANCE) for n in names]
     # Those that the gate adds train no model of their own.
     sets = training_sets(
@@ -64,7 +69,7 @@ def prepare(
     asked = attacked * (1 + len(sets["online"])) + everyone * len(sets["reference"])
     check_size("The models' outputs", 4 * asked * views * max(1, len(task.class_names)))
     design = TrainedReferences(store, target, candidates, sets, views, settings)
-    design.asks_about_population = asks_all
+    design.asks_about_population, design.release = asks_all, release
     sizes = [len(rows) for rows in sets["online"] or sets["reference"]]
     if sizes:
         if function is None:
@@ -85,6 +90,12 @@ def prepare(
     )
 
 
+def _most_given(model: Model, labels_only: bool) -> Release:
+    if model.has_file:
+        return "file"
+    return "labels" if labels_only else "answers"
+
+
 def _ask_target(
     model: Model, sources: Mapping[str, Any], settings: AuditSettings
 ) -> tuple[Fitted, Candidates, Membership]:
@@ -102,6 +113,10 @@ def _ask_target(
     log.info("Asking the model about %d members and %d non-members", members, attacked - members)
     predictions = model.predict(take(candidates.inputs, slice(attacked)))
     task, of_label = kind.of_model(labels, model, predictions, settings.classes)
+    if settings.release == "labels":
+        if not task.has_classes:
+            raise AuditError(f"--release labels is for classifiers, and the task is {task.name}.")
+        task.labels_only = True
     examples = Examples(candidates.inputs, of_label[candidates.labels], task, attacked, settings.id)
     return Fitted(model, examples, task.values(model, predictions)), candidates, membership
 

@@ -63,6 +63,9 @@ def prepare(
         [_table(offline.pop(0), everyone) for _ in range(len(offline))],
         (int(target.member.sum()), float(membership.member.mean())),
     )
+    if settings.release == "labels":
+        raise AuditError("--release labels needs the model, to query it near each record.")
+    design.release = settings.release or "answers"
     names = attack_names(settings, False, True, len(everyone) > len(candidates))
     files = {"scores": scores} | {f"reference {i}": path for i, path in enumerate(reference_scores)}
     return Prepared(

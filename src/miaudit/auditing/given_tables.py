@@ -8,7 +8,8 @@ import numpy as np
 from miaudit.attacks.base import Needs
 from miaudit.auditing.design import AuditDesign
 from miaudit.config.tasks import task_class
-from miaudit.pipeline.design import InapplicableError, Setups
+from miaudit.errors import InapplicableError
+from miaudit.pipeline.design import Setups
 from miaudit.signals.table import ScoreTable, hold_table, predicted_classes
 from miaudit.specs import Role, ScoreSpec
 from miaudit.store.entries import Store
@@ -18,7 +19,9 @@ from miaudit.tasks.examples import Examples
 class GivenTables(AuditDesign):
     """Every table starts with the candidates. The offline ones go on to the attacker's records."""
 
-    modality, gradients = "table", frozenset()
+    modality = "table"
+    gradients = frozenset()
+    has_file = False
 
     def __init__(
         self,

@@ -27,7 +27,8 @@ def attack_names(
     """Of those that the user did not name, any that the design does not allow is left out later."""
     if settings.attacks:
         # The simpler attacks vary so much with the seed that one could be found to pass a gate.
-        return [*settings.attacks, *["rotation_online"] * (settings.fail_above is not None)]
+        added = ["rotation_online"] if settings.fail_above is not None else []
+        return list(dict.fromkeys([*settings.attacks, *added]))
     rotated = ["rotation_offline"] * offline
     if labels_only:
         return ["gap", "lira_online", "rotation_online", *rotated]

@@ -14,6 +14,7 @@ from miaudit.auditing.design import AuditDesign
 from miaudit.auditing.recipe_key import recipe_key
 from miaudit.auditing.store import AuditStore
 from miaudit.config.audit import AuditSettings
+from miaudit.config.queries import OF_THE_FILE
 from miaudit.models.base import TrainingFunction
 from miaudit.specs import Role, ScoreSpec
 from miaudit.store.files import checksum
@@ -21,7 +22,7 @@ from miaudit.store.keys import make_key
 from miaudit.tasks.examples import Fitted
 
 ADDRESS = re.compile(r" at 0x[0-9a-f]+")
-TRAINING_PACKAGES = ("data", "models", "tasks", "training")
+TRAINING_PACKAGES = ("data", "models", "signals", "tasks", "training")
 
 
 class TrainedReferences(AuditDesign):
@@ -55,6 +56,10 @@ class TrainedReferences(AuditDesign):
         self._has_gradients = target.model.has_gradients and not self.labels_only
         # The candidates are in random order, so the last are as good a sample as the first.
         self.pools["auxiliary"] = np.arange(candidates.count)[::-1]
+        extra = candidates.copies[attacked] - 1
+        shared = candidates.shared.repeat(candidates.copies[candidates.shared])
+        self.pools["repeats"] = np.r_[attacked.repeat(extra), shared]
+        self.has_file = target.model.has_file
         self.fingerprint = make_key(np.round(target.known.clip(min=-80), 4).tobytes().hex())
         # A reference's values depend on how its outputs are matched with the labels.
         learnable = np.unique(examples.labels[examples.task.can_learn(examples.labels)])
@@ -88,7 +93,7 @@ class TrainedReferences(AuditDesign):
         return self._add_model(key, role, index, self._function)
 
     def add_table(self, spec: ScoreSpec, *helpers: str) -> str:
-        if spec.model in self._audit_store.kept and spec.query.kind == "logits":
+        if spec.model in self._audit_store.kept and spec.query.kind in ("logits", *OF_THE_FILE):
             self._audit_store.kept.add(spec.key)
         return super().add_table(spec, *helpers)
 

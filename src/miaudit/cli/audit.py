@@ -59,6 +59,10 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     },
     "the audit": {
         "out": ("DIR", "where the report goes (default: audit)"),
+        "release": (
+            "WHAT",
+            "what is handed over: file, answers or labels (default: the most that is given here)",
+        ),
         "attacks": ("A,B", "(default: those that apply and are quick)"),
         "config": ("FILE", "YAML with any of these options, and each attack's `settings`"),
         "references": ("N", "reference models to train (default: 6 to 16)"),

@@ -10,6 +10,8 @@ from miaudit.config.tasks import TaskName
 
 MAX_REFERENCES = 4_096
 
+Release = Literal["file", "answers", "labels"]
+
 
 def _listed(given: Any) -> Any:
     if isinstance(given, str):
@@ -47,6 +49,7 @@ class AuditSettings(Settings):
     rate: PositiveFloat = 10.0
     batch_size: PositiveInt = 256
     timeout: PositiveFloat = 30.0
+    release: Release | None = None
     attacks: Names = ()
     settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
     references: int | None = Field(None, ge=0, le=MAX_REFERENCES)

@@ -111,6 +111,25 @@ class Stationarity(Settings):
     """The L2 penalty, as a share of a gradient's squared norm."""
 
 
+class Leaves(Settings):
+    """Each record's log-odds of membership, solved from the sums in a tree ensemble's leaves."""
+
+    kind: Literal["leaves"] = "leaves"
+    equations: PositiveInt = 5_000
+    """How many equations a step solves together. Its time is cubic in this."""
+    steps: PositiveInt = 12
+    """The most steps that the solver takes."""
+
+
+class Contents(Settings):
+    """Whether the model's file holds each record, or a rare string of it."""
+
+    kind: Literal["contents"] = "contents"
+
+
+OF_THE_FILE = ("stationarity", "leaves", "contents")
+"""The kinds of query that read a model's file."""
+
 Query = Annotated[
     Logits
     | GradientNorm
@@ -122,6 +141,8 @@ Query = Annotated[
     | HopSkipJump
     | Linearised
     | Influence
-    | Stationarity,
+    | Stationarity
+    | Leaves
+    | Contents,
     Field(discriminator="kind"),
 ]

@@ -5,18 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from miaudit.arrays import Floats
+from miaudit.attacks.choice import strongest
 from miaudit.attacks.stage import load_scores
 from miaudit.data.splits import Split
-from miaudit.evaluation.worst_case import Scored, pooled_roc
+from miaudit.evaluation.worst_case import Scored
 from miaudit.specs import JudgedAttack
 from miaudit.store.entries import Store
-
-# Strongest first, as they usually are. It decides where the references cannot.
-PREFERENCE = (
-    *("rotation_online", "lira_online", "rotation_offline", "rapid", "rapid_lira"),
-    *("lira_offline", "rmia", "watson", "boundary", "lomime", "loss", "gap"),
-)
-JUDGED_FPRS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,7 @@ class Outcome:
 def load_outcome(store: Store, spec: JudgedAttack, split: Split) -> Outcome:
     scores, held_out, _ = load_scores(store, spec.key)
     candidates, references = split.pools["candidates"], []
-    for pool, (member, own) in zip(spec.held_out, held_out, strict=True):
+    for pool, (member, own) in zip(spec.held_out, held_out, strict=False):
         # A pool of candidates lists them in their order.
         covered = np.isin(candidates, split.pools[pool][: len(own)])
         if covered.sum() == len(own):
@@ -42,13 +36,9 @@ def load_outcome(store: Store, spec: JudgedAttack, split: Split) -> Outcome:
 
 
 def choose_headline(outcomes: dict[str, Outcome]) -> str:
-    """The attack with the highest TPRs on a held-out model, over several low FPRs."""
-    names = sorted(outcomes, key=lambda name: (*PREFERENCE, name).index(name))
-    if outcomes[names[0]].shadow is None:
-        return names[0]
-
-    def merit(name: str) -> float:
-        shadow = outcomes[name].shadow
-        return -1 if shadow is None else sum(map(pooled_roc([shadow]).tpr_at, JUDGED_FPRS))
-
-    return max(names, key=merit)
+    """Return the attack that combines the others, or else the strongest on a held-out model."""
+    if combining := [name for name, each in outcomes.items() if each.spec.combines]:
+        return combining[0]
+    return strongest(
+        {n: (o.shadow.member, o.shadow.scores) if o.shadow else None for n, o in outcomes.items()}
+    )

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from miaudit.arrays import Floats, Ints, Mask
-from miaudit.attacks.stage import load_scores
+from miaudit.attacks.stage import load_objection, load_scores
 from miaudit.config.tasks import task_class
 from miaudit.data.membership import load_membership
 from miaudit.errors import AuditError
@@ -25,11 +25,17 @@ RECORDED_WITH_MODELS = ("noise_multiplier", "epsilon", "auxiliary", "perturbatio
 
 def evaluate(store: Store, specs: list[EvaluationSpec]) -> None:
     for spec in specs:
-        if not store.has("evaluations", spec.key):
+        if store.has("evaluations", spec.key):
+            continue
+        if load_objection(store, spec.attack):
+            with store.create("evaluations", spec.key) as entry:
+                entry.facts["metrics"] = {}
+        else:
             _evaluate(store, spec)
 
 
 def load_metrics(store: Store, key: str) -> dict[str, Any]:
+    """Return an attack's metrics. One that stepped aside has none."""
     return store.facts("evaluations", key)["metrics"]
 
 
@@ -50,7 +56,7 @@ def _evaluate(store: Store, spec: EvaluationSpec) -> None:
     scores, held_out, threshold = load_scores(store, spec.attack)
     shadow = Roc.of(*held_out[0]) if held_out else threshold
     if shadow is None:  # with no model to set it on, the attacker names the declared share
-        shadow = float(np.quantile(scores, 1 - store.facts("splits", spec.split)["share"]))
+        shadow = float(np.quantile(scores, 1 - store.facts("splits", spec.split).get("share", 0.5)))
     attacked = member[: len(scores)]
     if min(attacked.sum(), (~attacked).sum()) < 2:
         raise AuditError(f"{len(scores)} candidates are too few to evaluate. Raise `candidates`.")

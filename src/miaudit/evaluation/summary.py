@@ -1,15 +1,18 @@
 """The judging stage: all that is concluded about one target. It holds no record, id or path."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from miaudit.arrays import Array, auc
+from miaudit.attacks.stage import load_objection
 from miaudit.data.membership import load_annotations
-from miaudit.data.splits import load_split
+from miaudit.data.splits import Split, load_split
+from miaudit.errors import AuditError
+from miaudit.evaluation.contents import StoredMembers, count_stored
 from miaudit.evaluation.exposure import epsilon_lower_bound
-from miaudit.evaluation.outcomes import choose_headline, load_outcome
+from miaudit.evaluation.outcomes import Outcome, choose_headline, load_outcome
 from miaudit.evaluation.running_controls import Controls, run_controls
 from miaudit.evaluation.stage import load_metrics
 from miaudit.evaluation.subgroups import SMALLEST_GROUP, Kind, Subgroup, find_subgroups
@@ -17,6 +20,7 @@ from miaudit.evaluation.verdict import (
     CONTROL_LEVELS,
     LEAK_LEVEL,
     MOST_LOW_TPR,
+    Verdict,
     decide_gate,
     failed_controls,
     judge,
@@ -31,6 +35,22 @@ STRONG_ATTACKS = {"lira_online", "rotation_online", "rotation_offline"}
 HEADLINE_METRICS = ("auc", "tpr_at", "too_few", "members", "nonmembers", "train_", "test_")
 
 
+@dataclass(frozen=True)
+class _Judgement:
+    """What one set of attacks shows."""
+
+    headline: str
+    scores: dict[str, Scored]
+    p_value: float
+    found: WorstCase
+    p_values: dict[str, float]
+    """Those of the controls."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(self.p_value, self.found.worst.tpr, failed_controls(self.p_values))
+
+
 def judge_models(store: Store, specs: list[VerdictSpec]) -> None:
     for spec in specs:
         if not store.has("evaluations", spec.key):
@@ -43,59 +63,47 @@ def load_summary(store: Store, key: str) -> dict[str, Any]:
 
 
 def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
-    split = load_split(store, spec.split)
-    outcomes = {name: load_outcome(store, each, split) for name, each in spec.attacks.items()}
-    # An attack on a sample of the candidates counts only if no attack took more.
-    count = max(len(each.scores) for each in outcomes.values())
-    outcomes = {name: each for name, each in outcomes.items() if len(each.scores) == count}
-    known = {name: own[:count] for name, own in load_annotations(store, spec.split).items()}
-    member, headline, labelled = (
-        known["member"],
-        choose_headline(outcomes),
-        load_signals(store, spec.target),
-    )
+    split, table = load_split(store, spec.split), load_signals(store, spec.target)
+    outcomes, objections = _load_outcomes(store, spec, split)
+    known = load_annotations(store, spec.split)
+    known.setdefault("copies", np.ones(len(known["member"]), int))
+    stored = None
+    if spec.contents:
+        stored = count_stored(store, spec.contents, known["member"], known["copies"])
     if names := store.facts("data", split.data[0])["class_names"]:
-        known["class"] = np.array(names)[labelled.labels[:count]]
-    target, subgroups = (
-        {n: Scored(member, o.scores) for n, o in outcomes.items()},
-        _subgroups(known),
-    )
+        known["class"] = np.array(names)[table.labels]
+    count = len(next(iter(outcomes.values())).scores)
+    known = {name: own[:count] for name, own in known.items()}
+    member, headline = known["member"], choose_headline(outcomes)
     controls = run_controls(store, spec, split, member, outcomes, headline)
-    p_value = overall_p_value(target, headline, subgroups)
-    is_like_references = controls.expected and not failed_controls(controls.p_values)
-    pooled = {name: own.references for name, own in outcomes.items() if is_like_references}
-    found = find_worst_case(target, pooled, headline, subgroups)
-    if p_value > LEAK_LEVEL and found.worst.references and found.worst.tpr > MOST_LOW_TPR:
-        # The recipe leaks in some class or group, and the target shows nothing.
-        controls.p_values["expected_leak"] = 0.0
-    failed, missing = failed_controls(controls.p_values), _missing(spec, controls)
-    verdict, gate = judge(p_value, found.worst.tpr, failed), None
-    if (limit := spec.fail_above) is not None:
-        expected_tpr = controls.expected.tpr if controls.expected else 0
-        outcome, reasons = decide_gate(limit, verdict, found, expected_tpr, [*failed, *missing])
-        passed = outcome == "passed"
-        gate = {"fail_above": limit, "passed": passed, "outcome": outcome, "reasons": reasons}
-    metrics = load_metrics(store, spec.attacks[headline].evaluation)
-    epsilon = epsilon_lower_bound(
-        member, target[headline].scores, known.get("copies", np.ones(count, int))
-    )
+
+    whole, answers = _judge(outcomes, known, controls), None
+    queries = {name: own for name, own in outcomes.items() if not own.spec.reads_file}
+    if spec.release == "file" and queries:
+        answers = whole if len(queries) == len(outcomes) else _judge(queries, known, controls)
+        whole = _at_least(whole, answers)
+    verdict = Verdict("leak", "high") if stored and stored.count else whole.verdict
+    failed, missing = failed_controls(whole.p_values), _missing(spec, controls, stored, outcomes)
+    epsilon = epsilon_lower_bound(member, outcomes[headline].scores, known["copies"])
     return {
-        "verdict": verdict.name,
-        "risk": verdict.risk,
+        **_result(store, spec, whole, verdict),
         "cause": verdict.cause,
-        "gate": gate,
+        "gate": _gate(spec, verdict, whole.found, controls, stored, [*failed, *missing]),
         "missing": missing,
-        "task": labelled.task,
-        "worst": _stated(found.worst),
-        "ceiling": _stated(found.ceiling),
-        "attack": headline,
+        "task": table.task,
+        "release": spec.release,
+        "answers": answers and _result(store, spec, answers, answers.verdict),
+        "stored_records": stored and stored.count,
+        "stored_in": [asdict(each) for each in stored.holders] if stored else [],
+        "unseen": stored.unseen if stored else [],
+        "stepped_aside": objections,
+        "ceiling": _stated(whole.found.ceiling),
         "chosen_on_references": outcomes[headline].shadow is not None and len(outcomes) > 1,
         "online": spec.attacks[headline].online,
         "labels_only": spec.labels_only,
-        "p_value": p_value,
+        "p_value": whole.p_value,
         "level": LEAK_LEVEL,
-        **{name: value for name, value in metrics.items() if name.startswith(HEADLINE_METRICS)},
-        "epsilon_lower_bound": epsilon if verdict.risk else None,
+        "epsilon_lower_bound": epsilon if whole.verdict.risk else None,
         "references": {
             "stand_in": spec.substitute,
             **controls.utilities,
@@ -103,13 +111,86 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
         },
         "controls": {
             name: {"p_value": p, "level": CONTROL_LEVELS[name], "passed": name not in failed}
-            for name, p in controls.p_values.items()
+            for name, p in whole.p_values.items()
         },
         "blind_auc": controls.blind_auc,
-        "differing": controls.differing if verdict.cause == "blind" else [],
-        "by_class": _listed(found, "class", target) if "class" in known else None,
-        "by_group": _listed(found, "group", target) if "group" in known else None,
+        "differing": controls.differing if "blind" in failed else [],
+        "by_class": _listed(whole, "class") if "class" in known else None,
+        "by_group": _listed(whole, "group") if "group" in known else None,
     }
+
+
+def _load_outcomes(
+    store: Store, spec: VerdictSpec, split: Split
+) -> tuple[dict[str, Outcome], dict[str, str]]:
+    """Return the outcomes that count, and the reason of each attack that stepped aside."""
+    reasons = {name: load_objection(store, each.key) for name, each in spec.attacks.items()}
+    objections = {name: f"{name} {reason}" for name, reason in reasons.items() if reason}
+    outcomes = {
+        name: load_outcome(store, each, split)
+        for name, each in spec.attacks.items()
+        if name not in objections
+    }
+    if not outcomes:
+        raise AuditError(" ".join(["No attack applies:", *objections.values()]))
+    # An attack on a sample of the candidates counts only if no attack took more.
+    count = max(len(each.scores) for each in outcomes.values())
+    return {name: own for name, own in outcomes.items() if len(own.scores) == count}, objections
+
+
+def _judge(outcomes: dict[str, Outcome], known: dict[str, Array], controls: Controls) -> _Judgement:
+    headline, subgroups = choose_headline(outcomes), _subgroups(known)
+    scores = {name: Scored(known["member"], own.scores) for name, own in outcomes.items()}
+    p_value, p_values = overall_p_value(scores, headline, subgroups), dict(controls.p_values)
+    is_like_references = controls.expected and not failed_controls(p_values)
+    pooled = {name: own.references for name, own in outcomes.items() if is_like_references}
+    found = find_worst_case(scores, pooled, headline, subgroups)
+    if p_value > LEAK_LEVEL and found.worst.references and found.worst.tpr > MOST_LOW_TPR:
+        # The recipe leaks in some class or group, and the target shows nothing.
+        p_values["expected_leak"] = 0.0
+    return _Judgement(headline, scores, p_value, found, p_values)
+
+
+def _at_least(file: _Judgement, answers: _Judgement) -> _Judgement:
+    """Whoever has the file has its answers too, so chance must not make the file look safer."""
+    worst = max(file.found.worst, answers.found.worst, key=lambda each: each.tpr)
+    ceiling = max(file.found.ceiling, answers.found.ceiling, key=lambda each: each.interval[1])
+    return replace(
+        file,
+        found=replace(file.found, worst=worst, ceiling=ceiling),
+        p_value=min(file.p_value, answers.p_value),
+    )
+
+
+def _result(
+    store: Store, spec: VerdictSpec, judgement: _Judgement, verdict: Verdict
+) -> dict[str, Any]:
+    metrics = load_metrics(store, spec.attacks[judgement.headline].evaluation)
+    return {
+        "verdict": verdict.name,
+        "risk": verdict.risk,
+        "worst": _stated(judgement.found.worst),
+        "attack": judgement.headline,
+        **{name: value for name, value in metrics.items() if name.startswith(HEADLINE_METRICS)},
+    }
+
+
+def _gate(
+    spec: VerdictSpec,
+    verdict: Verdict,
+    found: WorstCase,
+    controls: Controls,
+    stored: StoredMembers | None,
+    doubts: list[str],
+) -> dict[str, Any] | None:
+    if (limit := spec.fail_above) is None:
+        return None
+    expected_tpr = controls.expected.tpr if controls.expected else 0
+    outcome, reasons = decide_gate(limit, verdict, found, expected_tpr, doubts)
+    if stored and stored.count:
+        outcome, reasons = "failed", []
+    passed = outcome == "passed"
+    return {"fail_above": limit, "passed": passed, "outcome": outcome, "reasons": reasons}
 
 
 def _subgroups(known: dict[str, Array]) -> list[Subgroup]:
@@ -122,13 +203,20 @@ def _subgroups(known: dict[str, Array]) -> list[Subgroup]:
     ]
 
 
-def _missing(spec: VerdictSpec, controls: Controls) -> list[str]:
-    """What is lacking for the figures to count as evidence of a low risk."""
+def _missing(
+    spec: VerdictSpec,
+    controls: Controls,
+    stored: StoredMembers | None,
+    outcomes: dict[str, Outcome],
+) -> list[str]:
+    """Return what is lacking for the figures to count as evidence of a low risk."""
     lacks_attack = spec.chosen_attacks and not STRONG_ATTACKS & spec.attacks.keys()
+    is_read = stored and not stored.unseen and ("leaves" in outcomes or not stored.holds_trees)
     lacking = {
         "recipe": spec.substitute,
         "references": not (controls.expected or spec.substitute or lacks_attack),
         "attacks": lacks_attack,
+        "file": spec.release == "file" and not is_read,
     }
     return [name for name, lacks in lacking.items() if lacks]
 
@@ -146,12 +234,12 @@ def _stated(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _listed(found: WorstCase, kind: Kind, target: dict[str, Scored]) -> list[dict[str, Any]]:
-    """The most exposed come first, and the pooled small groups last."""
+def _listed(judgement: _Judgement, kind: Kind) -> list[dict[str, Any]]:
+    """List the classes or groups: the most exposed first, and the pooled small ones last."""
     rows = []
-    for finding in found.by_subgroup:
+    for finding in judgement.found.by_subgroup:
         if (subgroup := finding.subgroup) and subgroup.kind == kind and subgroup.listed:
-            own = target[finding.attack].of(subgroup.rows)
+            own = judgement.scores[finding.attack].of(subgroup.rows)
             area = auc(own.member, own.scores) if (~own.member).sum() >= SMALLEST_GROUP else None
             rows.append(_stated(finding) | {"members": int(own.member.sum()), "auc": area})
     return sorted(rows, key=lambda row: (row["name"] is None, -row["tpr"]))

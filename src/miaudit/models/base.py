@@ -82,6 +82,8 @@ class Model(ABC):
     takes_sparse = False
     has_gradients = False
     """Whether `native` is a torch module that is differentiable in its inputs."""
+    has_file = True
+    """Whether miaudit was given the model itself, and not just a way to query it."""
     values_per_batch = 2**22
     _reading: Reading | None = None
 

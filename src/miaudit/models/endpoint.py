@@ -22,6 +22,7 @@ from miaudit.store.keys import make_key
 
 class Endpoint(Model):
     name = "endpoint"
+    has_file = False
 
     def __init__(self, settings: AuditSettings, store: Store) -> None:
         if not (settings.endpoint and settings.model_version and settings.query_budget):

@@ -1,5 +1,7 @@
 """Any callable or object that maps records to predictions."""
 
+from functools import partial
+from inspect import isroutine
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ class Function(Model):
         super().__init__(native)
         self.name = getattr(native, "__name__", type(native).__name__)
         self.expects = Expectation(tuple(map(str, getattr(native, "feature_names_in_", ()))))
+        self.has_file = not (isroutine(native) or isinstance(native, partial))
         self._scores = None
         if hasattr(native, "predict_proba"):
             self.gives, self._scores = "probabilities", native.predict_proba

@@ -33,6 +33,8 @@ class OnnxGraph(Model):
     def __init__(self, source: onnx.ModelProto | bytes | Path) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        self.path = source if isinstance(source, Path) else None
+        """Its file, beside which external weights may lie."""
         if isinstance(source, onnx.ModelProto):
             source = source.SerializeToString()
         try:
@@ -105,7 +107,8 @@ class OnnxGraph(Model):
                 numbers = numbers.repeat(3, channel_axis)
         return numbers.reshape(len(numbers), -1) if len(shape) == 1 else numbers
 
-    def predict_batch(self, inputs: Any) -> Outputs:
+    def feeds(self, inputs: Any) -> dict[str, Array]:
+        """Return prepared records by the name of the graph's input."""
         feeds = {self._inputs[0].name: inputs}
         if self._takes_columns:
             frame = pd.DataFrame(inputs)
@@ -116,6 +119,10 @@ class OnnxGraph(Model):
                 each.name: _columns(frame.iloc[:, end - width : end], each)
                 for each, width, end in zip(self._inputs, self._widths, ends, strict=True)
             }
+        return feeds
+
+    def predict_batch(self, inputs: Any) -> Outputs:
+        feeds = self.feeds(inputs)
         size = self._batch or len(inputs)
         batches = []
         for start in range(0, len(inputs), size):

@@ -6,19 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from miaudit.attacks.base import Allowance, Needs
+from miaudit.config.audit import Release
 from miaudit.config.data import Modality
 from miaudit.config.recipe import Recipe
-from miaudit.errors import AuditError
 from miaudit.pipeline import digests
 from miaudit.pipeline.graph import Graph
 from miaudit.specs import TARGET_ROLES, ModelSpec, Pool, Role, ScoreSpec
 from miaudit.store.keys import make_key
 
 Columns = dict[str, str | int | float | bool]
-
-
-class InapplicableError(AuditError):
-    """The design cannot give an attack what it needs. The message continues the attack's name."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +61,10 @@ class Design(ABC):
     substitute = False
     """Whether the references differ from the target in recipe, data or size."""
     labels_only = False
+    release: Release | None = None
+    """What the attacker is given. None for as much as the attacks need."""
+    has_file = True
+    """Whether the target's file is at hand."""
 
     @abstractmethod
     def setups(self, needs: Needs) -> Setups:

@@ -6,7 +6,7 @@ Modules are named without the leading `miaudit.`, except where they are roots.
 
 from collections.abc import Iterable
 
-from miaudit.config.queries import Query
+from miaudit.config.queries import OF_THE_FILE, Query
 from miaudit.config.recipe import Custom, Recipe
 from miaudit.config.tasks import TASKS
 from miaudit.pipeline.released import first_digest, with_users_code
@@ -126,6 +126,9 @@ def _estimator_code() -> str:
 
 def scoring_code(query: Query) -> str:
     """Return the digest for a score table. The network's code is in the model's key already."""
+    if query.kind in OF_THE_FILE:
+        roots = "miaudit.signals.inspection", "miaudit.signals.querier"
+        return digest(*roots, *_TASK_MODULES, without={"records"}, estimators=True)
     other_queries = set().union(*_MODULES_OF_QUERY.values())
     other_queries -= _MODULES_OF_QUERY.get(query.kind, set())
     unused = other_queries | _OPTIONAL_IN_TRAINING

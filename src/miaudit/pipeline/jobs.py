@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from miaudit.attacks.registry import attack_class
-from miaudit.config.queries import HopSkipJump
+from miaudit.config.queries import OF_THE_FILE, HopSkipJump
 from miaudit.pipeline.graph import Graph
 from miaudit.specs import (
     AttackSpec,
@@ -82,7 +82,7 @@ class JobPlan:
             table
             for model in job.specs
             for table in self._made_from[model.key]
-            if isinstance(table, ScoreSpec) and table.query.kind == "logits"
+            if isinstance(table, ScoreSpec) and table.query.kind in _made_in_training(model)
             if self._audience_of[table.key] == self._audience_of[model.key]
         ]
 
@@ -105,6 +105,12 @@ class JobPlan:
             ):
                 found[source].append(spec)
         return found
+
+
+def _made_in_training(model: Spec) -> tuple[str, ...]:
+    """Return the kinds of table to make at once. An audit's references are not stored."""
+    is_stored = isinstance(model, ModelSpec) and not model.function
+    return ("logits",) if is_stored else ("logits", *OF_THE_FILE)
 
 
 def pack(graph: Graph, audiences: Audiences) -> dict[str, Job]:
@@ -135,7 +141,9 @@ def pack(graph: Graph, audiences: Audiences) -> dict[str, Job]:
 
 
 def _order(spec: Spec) -> tuple[int, int]:
-    """Teachers come before students, and further references go to the end of their kind."""
+    """Order specs so that each follows its sources. Further references go last in their kind."""
+    if isinstance(spec, AttackSpec):
+        return len(spec.parts), 0
     return (get_args(Role).index(spec.role), spec.index) if isinstance(spec, ModelSpec) else (0, 0)
 
 
@@ -153,7 +161,8 @@ def _family(spec: Spec, graph: Graph, jobs: dict[str, Job]) -> Hashable:
         case ScoreSpec():
             return spec.crafted_on, spec.pool, spec.query, spec.augmentation
         case AttackSpec():
-            return graph.labels[spec.key], attack_class(spec.name).trains_a_network
+            is_slow = attack_class(spec.name).trains_a_network
+            return graph.labels[spec.key], is_slow, bool(spec.parts)
         case EvaluationSpec():
             return spec.split
         case VerdictSpec():

@@ -7,8 +7,7 @@ from itertools import product
 from typing import TypeVar
 
 from miaudit.config.displays import Display
-from miaudit.errors import AuditError, unknown
-from miaudit.pipeline.design import InapplicableError
+from miaudit.errors import AuditError, InapplicableError, unknown
 from miaudit.pipeline.graph import Graph
 from miaudit.pipeline.jobs import Job, JobPlan
 from miaudit.pipeline.planner import Planner

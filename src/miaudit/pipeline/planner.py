@@ -4,10 +4,11 @@ from dataclasses import replace
 from functools import cache
 
 from miaudit.attacks.base import BaseAttack, Needs, ShadowFreeAttack
-from miaudit.config.queries import Crafted, Influence, Logits, Query
+from miaudit.config.queries import Contents, Crafted, Influence, Logits, Query
 from miaudit.config.tasks import task_class
+from miaudit.errors import InapplicableError
 from miaudit.pipeline import digests
-from miaudit.pipeline.design import Columns, Design, InapplicableError, Setup, Setups
+from miaudit.pipeline.design import Columns, Design, Setup, Setups
 from miaudit.seeds import derive_seed
 from miaudit.specs import (
     AttackSpec,
@@ -47,6 +48,11 @@ class Planner:
     def verdict(self, chosen_attacks: bool = False, fail_above: float | None = None) -> str:
         """Plan a verdict over the attacks so far, each at its largest budget. It adds no model."""
         design, online = self._design, bool(self._references[True])
+        reads_file = any(each.reads_file for each in self._judged.values())
+        release = design.release or ("file" if reads_file else "answers")
+        contents = None
+        if release == "file" and design.has_file and design.modality != "text":
+            contents = self._table(design.target, "candidates", Contents())
         spec = VerdictSpec(
             key="",
             split=design.split,
@@ -55,13 +61,15 @@ class Planner:
             references=tuple(self._references[online].values())[:CONTROL_REFERENCES],
             online=online,
             substitute=design.substitute,
+            release=release,
+            contents=contents,
             labels_only=design.labels_only,
             chosen_attacks=chosen_attacks,
             fail_above=fail_above,
         )
         key = make_key("verdict", spec, design.code(digests.verdict_code))
         sources = [key for each in self._judged.values() for key in (each.key, each.evaluation)]
-        sources += [design.split, spec.target, *spec.references]
+        sources += [design.split, spec.target, *spec.references, *filter(None, [contents])]
         return self._graph.add(spec.model_copy(update={"key": key}), sources, design.label).key
 
     def logits(self, model: str) -> str:
@@ -72,9 +80,11 @@ class Planner:
         design = self._design
         self._check_access(needs := attack.needs(design.allowance))
         setups = design.setups(needs)
-        if isinstance(attack, ShadowFreeAttack):
+        # A substitute's file says nothing about the target's.
+        is_unlike = design.substitute and needs.access == "weights" and not needs.references
+        if isinstance(attack, ShadowFreeAttack) or (is_unlike and not needs.learns):
             setups = replace(setups, shadow=None, held_out=())
-        elif setups.shadow is None and needs.needs_shadow:
+        elif setups.shadow is None and needs.learns:
             if not (simpler := attack.without_shadow()):
                 raise InapplicableError("needs a further reference to learn on.")
             attack, needs = simpler, simpler.needs(design.allowance)
@@ -86,6 +96,8 @@ class Planner:
             held_out=tuple(each.pool for each in setups.held_out),
             online=setups.online,
             shows_expected_leak=needs.calibrated and not (needs.learns and attack.trains_a_network),
+            reads_file=needs.access == "weights",
+            combines=needs.combines,
         )
         if needs.calibrated:
             for model, tables in zip(setups.target.references, spec.target.references, strict=True):
@@ -100,11 +112,16 @@ class Planner:
             raise InapplicableError(f"needs a classifier, and the task is {design.task}.")
         if design.modality not in needs.data:
             raise InapplicableError(f"needs {' or '.join(needs.data)}.")
-        if needs.access == "weights" and "target" not in design.gradients:
+        if needs.access == "weights" and design.release not in (None, "file"):
+            raise InapplicableError(f"reads the model's file, and the release is {design.release}.")
+        if needs.access == "weights" and not design.has_file:
+            raise InapplicableError("needs the model's file.")
+        if "gradient_norm" in needs.queries and "target" not in design.gradients:
             raise InapplicableError("needs the gradients of a torch network.")
-        of_references = needs.access == "weights" or "crafted" in needs.queries
-        if of_references and "references" not in design.gradients:
+        if needs.queries & {"gradient_norm", "crafted"} and "references" not in design.gradients:
             raise InapplicableError("needs references that are torch networks.")
+        if needs.combines and not self._judged:
+            raise InapplicableError("comes after the attacks that it combines.")
 
     def _attack(self, name: str, attack: BaseAttack, needs: Needs, setups: Setups) -> AttackSpec:
         design, trial = self._design, cache(lambda setup: self._trial(setup, needs))
@@ -117,16 +134,22 @@ class Planner:
             shadow=trial(setups.shadow) if setups.shadow else None,
             held_out=tuple(map(trial, setups.held_out)),
             data=design.data if needs.every_record else (),
+            parts=dict(self._judged) if needs.combines else {},
         )
         key = make_key(spec, design.code(digests.attack_code, type(attack)))
         tables = dict.fromkeys(key for each in spec.trials() for key in each.tables())
         spec = spec.model_copy(update={"key": key})
-        return self._graph.add(spec, [*spec.data, *tables], design.label)
+        parts = (part.key for part in spec.parts.values())
+        return self._graph.add(spec, [*spec.data, *tables, *parts], design.label)
 
     def _evaluation(self, attack: AttackSpec, needs: Needs) -> str:
         design = self._design
         learnt = attack.shadow.tables() if attack.shadow else []
         charged = [*attack.target.tables(), *learnt * needs.learns]
+        for part in attack.parts.values():
+            evaluation = self._graph.specs[part.evaluation]
+            assert isinstance(evaluation, EvaluationSpec)
+            charged += evaluation.tables
         models = self._models_behind(charged)
         plain = next((query for query in needs.of_model if isinstance(query, Logits)), Logits())
         self._target_logits = logits = self._table(design.target, "candidates", plain)
@@ -158,7 +181,8 @@ class Planner:
         """An attack that can use either kind of reference is described as it ran."""
         if needs.calibrated and setups.online:
             needs = replace(needs, source="online")
-        needs = replace(needs, access="labels") if self._design.labels_only else needs
+        if self._design.labels_only and needs.access == "confidences":
+            needs = replace(needs, access="labels")
         return {
             "seed": self._design.seed,
             "attack": name,

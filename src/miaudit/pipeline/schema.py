@@ -96,7 +96,8 @@ class Study(Settings):
                 raise ValueError(str(error)) from None
             if needs.references > MAX_REFERENCES:
                 raise ValueError(f"{name}: the limit is {MAX_REFERENCES:,} references")
-            if needs.source == "online" and (needs.references % 2 or needs.references < 4):
+            is_paired = needs.source == "online" and needs.calibrated
+            if is_paired and (needs.references % 2 or needs.references < 4):
                 raise ValueError(
                     f"{name} trains references in pairs and needs at least 4, "
                     f"so {needs.references} will not do"

@@ -1,6 +1,7 @@
 """An audit's conclusion, assumptions and advice, in plain words for the model's owner."""
 
 from miaudit.config.tasks import task_class
+from miaudit.evaluation.verdict import MOST_LOW_TPR
 from miaudit.report.formatting import exact_percent, percent
 from miaudit.report.verdict_text import Summary, failed_controls, subgroup_name, utility
 
@@ -8,6 +9,13 @@ SIZE_MISMATCH = 0.05  # between a reference's training set and the model's, as a
 NOTICEABLY_WORSE = 0.0005  # a smaller difference of two TPRs is lost in rounding
 ENOUGH_NONMEMBERS = 3_000
 ENOUGH_REFERENCES = 32
+MOST_HOLDERS = 5
+IF_ONLY_SERVED = "If you only serve the model, add --release answers."
+IF_ALL_MEMBERS_HELD = ("leaves", "kkt", "combined")
+ALL_MEMBERS_HELD = (
+    "The attacks on the file's sums and weights assume that the attacker holds all the members "
+    "among the records that they try, and find far less without them."
+)
 STEPS = {
     "match": "Hold non-members out at random from the same data as the members, prepare both "
     "alike, and audit again. If an id column is what differs, name it with --id.",
@@ -17,6 +25,10 @@ STEPS = {
     "scaled and encoded as in training. If it trained in a way that the references do not know, "
     "such as with sample weights, give --train.",
     "records": "Read private/most_exposed.csv, and ask whether those records belong in training.",
+    "stored": "Do not hand over this file. Drop the step that keeps records if prediction does not "
+    "need it, as with a sampler, or choose a model that keeps none. Drop rare strings with the "
+    "encoder's min_frequency or the vectoriser's min_df.",
+    "serve": "Serve the model's answers, and keep its file to yourself.",
     "regularise": "Make the model memorise less: shallower trees, larger leaves, fewer epochs, "
     "more regularisation. Then audit again.",
     "labels": "Return only the predicted class. That lessens the leak, but does not end it.",
@@ -32,6 +44,7 @@ MISSING = {
     "give --reference-scores of models that trained on some of the records in their tables.",
     "attacks": "None of the strongest attacks ran. That understates the risk, often by far. Leave "
     "out --attacks, or add lira_online or rotation_online to it.",
+    "file": "miaudit could not look into all of the model's file, so it may hold more.",
 }
 LEAK_TITLES = {
     "low": "Leak: low risk. The model reveals little about who was in its training set",
@@ -47,15 +60,67 @@ def conclusion(summary: Summary) -> tuple[str, list[str]]:
     if summary["missing"] and summary["risk"] == "low":
         found = "a small leak" if summary["verdict"] == "leak" else "no leak"
         title = f"Incomplete audit: it found {found}, and may have missed a large one"
-    paragraphs += [MISSING[name] for name in summary["missing"]]
+    if summary["stored_records"]:
+        title, paragraphs = _stored(summary)
+    paragraphs += _gain_from_serving(summary)
+    paragraphs += [_lacking(summary, name) for name in summary["missing"]]
     if summary["gate"]:
         paragraphs.append(_gate(summary))
     return title, paragraphs
 
 
+def _stored(summary: Summary) -> tuple[str, list[str]]:
+    paragraphs = [
+        f"The file holds {summary['stored_records']:,} of the {summary['members']:,} training "
+        "records, whole or by a rare string. Whoever has the file can read them out of it."
+    ]
+    for holder in summary["stored_in"][:MOST_HOLDERS]:
+        held = [
+            f"{holder['rows']:,} of the records" if holder["rows"] else "",
+            f"{holder['strings']:,} of their rare strings" if holder["strings"] else "",
+        ]
+        paragraphs.append(f"{holder['step']} holds {' and '.join(filter(None, held))}.")
+    if any(holder["strings"] for holder in summary["stored_in"]):
+        paragraphs.append("A string is rare if only one or two members have it.")
+    return "Leak: high risk. The model's file holds training records", paragraphs
+
+
+def _gain_from_serving(summary: Summary) -> list[str]:
+    """Set the risk from the answers beside that from the file, if the file gives away more."""
+    answers = summary["answers"]
+    if summary["verdict"] != "leak" or not answers or not answers["risk"]:
+        return []
+    paragraphs = []
+    if any(each in IF_ALL_MEMBERS_HELD for each in (summary["attack"], summary["worst"]["attack"])):
+        paragraphs.append(f"These figures are for the file. {ALL_MEMBERS_HELD}")
+    if summary["stored_records"] or answers["worst"]["tpr"] < summary["worst"]["tpr"]:
+        share = percent(answers["worst"]["tpr"])
+        paragraphs.append(
+            f"From the model's answers alone the risk is {answers['risk']}: at worst {share} of "
+            f"the members at 1% false alarms. {IF_ONLY_SERVED}"
+        )
+    return paragraphs
+
+
+def _lacking(summary: Summary, name: str) -> str:
+    """Say what the audit lacked and, for the file, why."""
+    if name != "file":
+        return MISSING[name]
+    reasons = [f"{reason[0].upper()}{reason[1:]}." for reason in summary["unseen"][:MOST_HOLDERS]]
+    if summary["stored_records"] is None:
+        reasons = ["It was given only the model's answers: give the file with --model."]
+    elif "leaves" in summary["stepped_aside"]:
+        reasons.append(f"The attack {summary['stepped_aside']['leaves']}")
+    elif not reasons:
+        reasons = ["Its trees were not read: leave out --attacks, or add leaves to it."]
+    return " ".join([MISSING["file"], *reasons, IF_ONLY_SERVED])
+
+
 def _gate(summary: Summary) -> str:
     gate, ceiling = summary["gate"], summary["ceiling"]
     limit = f"the limit of {exact_percent(gate['fail_above'])}"
+    if summary["stored_records"]:
+        return "The release gate failed, since the file holds training records."
     if gate["outcome"] == "failed":
         return f"The release gate failed: {percent(summary['worst']['tpr'])} is over {limit}."
     reach = f"The 95% interval for {subgroup_name(ceiling)} reaches {percent(ceiling['high'])}"
@@ -213,6 +278,9 @@ def assumptions(summary: Summary) -> list[str]:
         f"sees {sees}.",
         "The members and the non-members come from one source, and were split at random.",
     ]
+    if summary["release"] == "file":
+        lines.append(f"The attacker has the model's file. {ALL_MEMBERS_HELD}")
+    lines += [f"The attack {reason}" for reason in summary["stepped_aside"].values()]
     if references["count"]:
         line = f"The attacker has {references['count']} reference models: {references['recipe']}."
         if summary["online"]:
@@ -231,14 +299,16 @@ def assumptions(summary: Summary) -> list[str]:
 
 def next_steps(summary: Summary) -> list[str]:
     """List the advice that applies to this audit."""
-    verdict = summary["verdict"]
+    verdict, answers = summary["verdict"], summary["answers"]
     remedies = set(map(_remedy, failed_controls(summary)))
     leaks = summary["risk"] in ("moderate", "high")
     gives_confidences = task_class(summary["task"]).has_classes and not summary["labels_only"]
     applying = {
         **{name: name in remedies for name in ("match", "swap", "check")},
         "records": verdict == "leak",
-        "regularise": leaks,
+        "stored": summary["stored_records"],
+        "serve": leaks and answers and answers["risk"] not in (None, summary["risk"]),
+        "regularise": leaks and summary["worst"]["tpr"] > MOST_LOW_TPR,
         "labels": leaks and gives_confidences,
         "privacy": verdict != "confounded",
         "nonmembers": summary["nonmembers"] < ENOUGH_NONMEMBERS,

@@ -28,11 +28,14 @@ PARTICULAR_TO_THE_RUN = ["seconds", "training_seconds", "evaluation"]
 
 
 def load_results(store: Store, spec: ReportSpec) -> pd.DataFrame:
-    """Return a row for each study, seed and attack."""
+    """Return a row for each study, seed and attack, unless the attack stepped aside."""
     frame = pd.DataFrame(
-        result.columns | load_metrics(store, result.evaluation) | {"evaluation": result.evaluation}
+        result.columns | metrics | {"evaluation": result.evaluation}
         for result in spec.results
+        if (metrics := load_metrics(store, result.evaluation))
     )
+    if frame.empty:
+        raise AuditError("No attack applies. The logs of the attack jobs say why.")
     if "epsilon" in frame:
         frame["epsilon"] = frame["epsilon"].astype(float)
     if "query_budget" in frame:

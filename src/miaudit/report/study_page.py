@@ -70,6 +70,12 @@ class StudySection:
         return {name for summary in self.summaries.values() for name in summary["missing"]}
 
     @property
+    def stepped_aside(self) -> list[str]:
+        """List why attacks have no result for some seed."""
+        by_attack = (summary["stepped_aside"] for summary in self.summaries.values())
+        return list({name: why for each in by_attack for name, why in each.items()}.values())
+
+    @property
     def verdict(self) -> str:
         """Count the verdicts, as in `Leak, high risk (4 seeds); confounded (1 seed)`."""
         counts = Counter(map(verdict_label, self.summaries.values())).most_common()

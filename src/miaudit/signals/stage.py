@@ -3,6 +3,7 @@
 import logging
 from functools import cache
 
+from miaudit.config.queries import OF_THE_FILE
 from miaudit.progress import Progress
 from miaudit.specs import ScoreSpec
 from miaudit.store.entries import Store
@@ -29,7 +30,12 @@ def score_models(store: Store, specs: list[ScoreSpec], device: str) -> None:
         return
     progress = Progress(f"Making {len(lacking)} score tables", len(lacking))
     for spec in sorted(lacking, key=lambda spec: spec.model):
-        if spec.query.kind in ("logits", "prediction") and not is_network(store, spec.model):
+        kind, is_own = spec.query.kind, is_network(store, spec.model)
+        if kind in OF_THE_FILE and not (kind == "stationarity" and is_own):
+            from miaudit.signals.inspection import inspect_file
+
+            inspect_file(store, spec)
+        elif kind in ("logits", "prediction") and not is_own:
             from miaudit.signals.predictions import score_fitted
 
             score_fitted(store, spec)

@@ -26,13 +26,17 @@ Layer = tuple[Tensor, Tensor]
 def coefficients(
     network: nn.Module, feed: Feed, rows: Ints, labels: Ints, settings: Stationarity
 ) -> Floats:
-    """Each record's coefficient or, where that is 0, how far short of positive it falls."""
     inputs = feed(torch.from_numpy(make_picks(rows)).to(feed.device))
-    layers, alignment = gradients(network, inputs, torch.from_numpy(labels[rows]).to(feed.device))
+    return regress(network, inputs, torch.from_numpy(labels[rows]).to(feed.device), settings)
+
+
+def regress(network: nn.Module, inputs: Tensor, labels: Tensor, settings: Stationarity) -> Floats:
+    """Each record's coefficient or, where that is 0, how far short of positive it falls."""
+    layers, alignment = gradients(network, inputs, labels)
     squares = [(own.square().sum(1) + 1) * slope.square().sum(1) for own, slope in layers]
     lengths = torch.stack(squares).sum(0).sqrt().clamp(min=1e-12)
     weights = sum(parameter.numel() for parameter in network.parameters())
-    is_small = len(rows) <= min(MOST_GRAM_RECORDS, weights / LEAST_WEIGHTS_A_RECORD)
+    is_small = len(inputs) <= min(MOST_GRAM_RECORDS, weights / LEAST_WEIGHTS_A_RECORD)
     product = gram_matrix(layers).matmul if is_small else partial(gram_product, layers)
 
     def gram(vector: Tensor) -> Tensor:

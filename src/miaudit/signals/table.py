@@ -1,5 +1,6 @@
 """The score table: one model's outputs on some records, in Parquet."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,9 @@ from miaudit.specs import ScoreSpec
 from miaudit.store.entries import Store, check_format
 
 FORMAT_VERSION = 1
-FILE, SIGNALS = "scores.parquet", "margins.safetensors"
+FILE = "scores.parquet"
+SIGNALS = "margins.safetensors"
+FINDINGS = "findings.json"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class ScoreTable:
     kind: str = "logits"
     """The kind of query, and the name of the column that holds the values."""
     task: str = DEFAULT_TASK
+    objection: str = ""
+    """Why the query does not apply to the model, if it does not. The values are then 0."""
 
 
 def predicted_classes(table: ScoreTable) -> ScoreTable:
@@ -50,6 +55,7 @@ def write_table(path: Path, table: ScoreTable) -> None:
         table.kind: pa.FixedSizeListArray.from_arrays(values, width),
     }
     metadata = {"format_version": str(FORMAT_VERSION), "kind": table.kind, "task": table.task}
+    metadata |= {"objection": table.objection} if table.objection else {}
     pq.write_table(
         pa.table(columns, metadata=metadata), path, use_dictionary=["record", "view", "label"]
     )
@@ -77,11 +83,17 @@ def read_table(path: Path) -> ScoreTable:
         values=values.reshape(len(view) // views, views, -1),
         kind=kind,
         task=metadata.get(b"task", DEFAULT_TASK.encode()).decode(),
+        objection=metadata.get(b"objection", b"").decode(),
     )
 
 
 def save_table(
-    store: Store, spec: ScoreSpec, table: ScoreTable, queries: int, seconds: float
+    store: Store,
+    spec: ScoreSpec,
+    table: ScoreTable,
+    queries: int,
+    seconds: float,
+    findings: dict[str, Any] | None = None,
 ) -> None:
     """Store a table. Most attacks need only the task's signal, so that is kept beside it."""
     if not np.isfinite(table.values).all():
@@ -95,6 +107,8 @@ def save_table(
             arrays = vars(_signals(table)).items()
             present = {name: own.copy() for name, own in arrays if isinstance(own, np.ndarray)}
             save_file(present, entry.folder / SIGNALS)
+        if findings:
+            (entry.folder / FINDINGS).write_text(json.dumps(findings), encoding="utf-8")
         entry.facts |= _facts(spec, table, queries) | {"seconds": seconds}
 
 
@@ -122,6 +136,11 @@ def load_signals(store: Store, *keys: str) -> ScoreTable:
         return ScoreTable(**arrays, kind="signals", task=task)
 
     return _joined(list(map(load, keys)))
+
+
+def load_findings(store: Store, key: str) -> dict[str, Any]:
+    """Load what a search of the model's contents found, beside its scores."""
+    return json.loads(store.file("scores", key, FINDINGS).read_bytes())
 
 
 def _signals(table: ScoreTable) -> ScoreTable:

@@ -1,0 +1,1 @@
+"""Tree ensembles of each library, read into one form."""

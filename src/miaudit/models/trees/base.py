@@ -1,0 +1,68 @@
+"""What a tree ensemble stores in its leaves, and which leaf each record reaches."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from miaudit.arrays import Array, Floats, Ints
+
+Loss = Literal["logistic", "softmax", "squared", "poisson"]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """All arrays but `leaf` have a row for each leaf. None is what the model does not store."""
+
+    leaf: Ints
+    """The leaf that each record reaches."""
+    value: Floats
+    """What a boosted leaf adds to the raw score; a forest's mean label, or its class weights."""
+    count: Floats | None = None
+    """How many distinct training records reached the leaf."""
+    cover: Floats | None = None
+    """The sum of their hessians, or NaN."""
+    variance: Floats | None = None
+    """The variance of their residuals."""
+    round: int = 0
+    """The trees of one round were fitted to the same gradients."""
+    output: int = 0
+    """Which of the raw scores it adds to."""
+
+
+@dataclass(frozen=True)
+class Boosted:
+    """A leaf's value is −rate · G / (H + l2), with its sum of gradients G shrunk toward 0 by l1."""
+
+    trees: list[Tree]
+    loss: Loss | None
+    """None where the values are no such Newton steps, so that only the counts can be used."""
+    start: Floats | None = None
+    """The raw scores before the first round. None where that round's values include them."""
+    rate: float | None = None
+    """None where the model stores neither it nor the penalties."""
+    l2: float = 0.0
+    l1: float = 0.0
+    curvature: float = 1.0
+    """The factor by which the library scales the loss's hessian."""
+    sampled: float | None = None
+    """The share of the training records that each tree saw, if the model says."""
+    positive_weight: float = 1.0
+    """The weight of class 1, as far as the model says."""
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Trees that were fitted to the labels independently. A single tree is a forest of one."""
+
+    trees: list[Tree]
+    sampled: float
+    """The share of the training records that each tree drew at least once."""
+
+
+Ensemble = Boosted | Forest
+
+
+def leaf_numbers(nodes: Array, is_leaf: Array) -> Ints:
+    """From the numbers of nodes that are leaves to their numbers among the leaves."""
+    return (np.cumsum(is_leaf, dtype=np.int32) - 1)[nodes.astype(np.intp)]

@@ -1,0 +1,60 @@
+"""LightGBM's trees, read from the text that its files hold."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from miaudit.models.trees.base import Boosted, Loss, Tree
+
+LOSSES: dict[str, Loss] = {
+    "binary": "logistic",
+    "cross_entropy": "logistic",
+    "multiclassova": "logistic",
+    "multiclass": "softmax",
+    "regression": "squared",
+    "poisson": "poisson",
+}
+
+
+def read(model: Any, features: Any) -> Boosted:
+    booster = getattr(model, "booster_", model)
+    text = booster.model_to_string(num_iteration=-1)
+    header, *blocks = map(_fields, text.partition("end of trees")[0].split("\nTree="))
+    settings = dict(re.findall(r"^\[(\w+): (.*)\]$", text, re.MULTILINE))
+    outputs = int(header["num_tree_per_iteration"])
+    leaves = booster.predict(features, pred_leaf=True, num_iteration=-1)
+    leaves = leaves.toarray() if hasattr(leaves, "toarray") else leaves
+    trees = []
+    for number, block in enumerate(blocks):
+        value, count, cover = (
+            np.array(block[f"leaf_{name}"].split(), float) for name in ("value", "count", "weight")
+        )
+        leaf, (round_, output) = leaves[:, number].astype(np.int32), divmod(number, outputs)
+        # A tree that found no split holds no sums.
+        sums: tuple[Any, Any] = (count, cover) if len(value) > 1 else (None, None)
+        trees.append(Tree(leaf, value, *sums, None, round_, output))
+
+    def setting(name: str, default: float) -> float:
+        return float(settings.get(name, default))
+
+    loss = LOSSES.get(header.get("objective", "").partition(" ")[0])
+    is_plain = settings.get("boosting", "gbdt") == "gbdt" and not setting("linear_tree", 0)
+    curvatures = {
+        "softmax": outputs / max(1, outputs - 1),
+        "poisson": np.exp(setting("poisson_max_delta_step", 0.7)),
+    }
+    return Boosted(
+        trees,
+        loss if is_plain and setting("sigmoid", 1) == 1 else None,
+        rate=setting("learning_rate", 0) or None,
+        l2=setting("lambda_l2", 0),
+        l1=setting("lambda_l1", 0),
+        curvature=curvatures.get(loss or "", 1.0),
+        sampled=setting("bagging_fraction", 1) if setting("bagging_freq", 0) else 1,
+        positive_weight=setting("scale_pos_weight", 1),
+    )
+
+
+def _fields(block: str) -> dict[str, str]:
+    return dict(re.findall(r"^(\w+)=(.*)$", block, re.MULTILINE))

@@ -1,0 +1,41 @@
+"""From a model to its trees, through searches and pipelines."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from miaudit.data.inputs import Inputs
+from miaudit.models.base import Model
+from miaudit.models.cloning import final_step, unwrapped
+from miaudit.models.trees import histogram, light, scikit, xg
+from miaudit.models.trees.base import Ensemble
+
+
+def read_trees(model: Model, inputs: Inputs) -> Ensemble | None:
+    """The model's trees with the records' leaves, or None if it has none that can be read."""
+    last = final_step(model.native)
+    libraries = {kind.__module__.partition(".")[0] for kind in type(last).__mro__}
+    if type(last).__name__ == "ModelProto":
+        from miaudit.models.trees import onnx_operators
+
+        return onnx_operators.read(model, inputs)
+    if "lightgbm" in libraries:
+        return light.read(last, _features(model.native, model.prepare(inputs)))
+    if "xgboost" in libraries:
+        return xg.read(last, _features(model.native, model.prepare(inputs)))
+    if isinstance(last, histogram.KINDS):
+        return histogram.read(last, _features(model.native, model.prepare(inputs)))
+    if isinstance(last, scikit.KINDS):
+        return scikit.read(last, _features(model.native, model.prepare(inputs)))
+    return None
+
+
+def _features(estimator: Any, inputs: Any) -> Any:
+    """The records as they reach a pipeline's last step."""
+    if not isinstance(estimator := unwrapped(estimator), Pipeline):
+        return inputs
+    for _, step in estimator.steps[:-1]:
+        # Samplers act only in training.
+        if hasattr(step, "transform") and not hasattr(step, "fit_resample"):
+            inputs = step.transform(inputs)
+    return _features(estimator.steps[-1][1], inputs)

@@ -1,0 +1,65 @@
+"""scikit-learn's trees, forests and gradient boosting."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+from sklearn.base import is_classifier
+from sklearn.tree import BaseDecisionTree
+from sklearn.utils.validation import validate_data
+
+from miaudit.models.trees.base import Boosted, Ensemble, Forest, Loss, Tree, leaf_numbers
+
+BOOSTING = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
+KINDS = (
+    BaseDecisionTree,
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+    *BOOSTING,
+)
+SQUARED_CRITERIA = ("squared_error", "friedman_mse")
+
+
+def read(model: Any, features: Any) -> Ensemble | None:
+    if getattr(model, "n_outputs_", 1) > 1:
+        return None
+    features = validate_data(
+        model, features, reset=False, dtype=np.float32, accept_sparse="csr", ensure_all_finite=False
+    )
+    if isinstance(model, BOOSTING):
+        return _boosted(model, features)
+    trees = [_tree(each, features) for each in getattr(model, "estimators_", [model])]
+    if not getattr(model, "bootstrap", False):
+        return Forest(trees, 1)
+    drawn = np.mean([each.tree_.n_node_samples[0] for each in model.estimators_])
+    return Forest(trees, float(drawn / model._n_samples))
+
+
+def _boosted(model: Any, features: Any) -> Boosted:
+    outputs, rate = model.estimators_.shape[1], model.learning_rate
+    losses: dict[str, Loss] = {
+        "log_loss": "softmax" if outputs > 1 else "logistic",
+        "squared_error": "squared",
+    }
+    loss = losses.get(model.loss)
+    trees = []
+    for (round_, output), each in np.ndenumerate(model.estimators_):
+        tree = _tree(each, features)
+        variance = tree.variance if loss == "squared" else None
+        trees.append(Tree(tree.leaf, rate * tree.value, tree.count, None, variance, round_, output))
+    start = model._raw_predict_init(features)
+    curvature = outputs / (outputs - 1) if outputs > 1 else 1
+    return Boosted(trees, loss, start, rate, curvature=curvature, sampled=model.subsample)
+
+
+def _tree(estimator: Any, features: Any) -> Tree:
+    nodes = estimator.tree_
+    is_leaf = nodes.children_left < 0
+    leaf = leaf_numbers(estimator.apply(features), is_leaf)
+    value, count = nodes.value[is_leaf, 0], nodes.n_node_samples[is_leaf].astype(float)
+    if is_classifier(estimator):
+        return Tree(leaf, value * nodes.weighted_n_node_samples[is_leaf, None], count)
+    variance = nodes.impurity[is_leaf] if estimator.criterion in SQUARED_CRITERIA else None
+    return Tree(leaf, value[:, 0], count, variance=variance)
