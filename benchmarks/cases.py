@@ -24,20 +24,25 @@ CASES = ("forest", "boosting", "mlp")
 Pair = tuple[np.ndarray, np.ndarray]
 
 
+def read_adult(data_dir: Path) -> Pair:
+    """UCI Adult, one-hot, from `adult/adult.data`."""
+    adult = pd.read_csv(data_dir / "adult/adult.data", header=None, skipinitialspace=True)
+    inputs = pd.get_dummies(adult.iloc[:, :-1]).to_numpy(np.float32)
+    return inputs, (adult[14] == ">50K").to_numpy(int)
+
+
 def make_case(name: str, data_dir: Path, seed: int) -> tuple[BaseEstimator, Pair, Pair]:
-    """The fitted model, its members and as many non-members. Adult is `adult/adult.data`."""
+    """The fitted model, its members and as many non-members."""
     if name == "mlp":
         files = [fetch(each, data_dir / "location") for each in CATALOG["location"].downloads]
         location = read_location(files)
         inputs, labels, size = location.inputs.astype(np.float32), location.labels, 1_600
         model = MLPClassifier((128,), max_iter=200)
     else:
-        adult = pd.read_csv(data_dir / "adult/adult.data", header=None, skipinitialspace=True)
-        inputs = pd.get_dummies(adult.iloc[:, :-1]).to_numpy(np.float32)
-        labels, size = (adult[14] == ">50K").to_numpy(int), 10_000
+        (inputs, labels), size = read_adult(data_dir), 10_000
         boosting = HistGradientBoostingClassifier(max_iter=300, early_stopping=False)
         model = RandomForestClassifier() if name == "forest" else boosting
-    return _fitted(model, inputs, labels, size, seed)
+    return fit_case(model, inputs, labels, size, seed)
 
 
 def make_regression_case(name: str, data_dir: Path, seed: int) -> tuple[BaseEstimator, Pair, Pair]:
@@ -50,12 +55,13 @@ def make_regression_case(name: str, data_dir: Path, seed: int) -> tuple[BaseEsti
         "boosting": HistGradientBoostingRegressor(max_iter=200, early_stopping=False),
         "mlp": MLPRegressor(hidden_layer_sizes=(128, 64), max_iter=150),
     }[name]
-    return _fitted(model, (inputs - inputs.mean(axis=0)) / inputs.std(axis=0), prices, 5_000, seed)
+    return fit_case(model, (inputs - inputs.mean(axis=0)) / inputs.std(axis=0), prices, 5_000, seed)
 
 
-def _fitted(
+def fit_case(
     model: BaseEstimator, inputs: np.ndarray, labels: np.ndarray, size: int, seed: int
 ) -> tuple[BaseEstimator, Pair, Pair]:
+    """Fit the model on `size` random records, and hold out as many."""
     rows = np.random.default_rng(seed).permutation(len(inputs))
     members, nonmembers = ((inputs[own], labels[own]) for own in np.split(rows[: 2 * size], 2))
     with warnings.catch_warnings(action="ignore"):
