@@ -1,6 +1,6 @@
 # The default studies: data that comes with the install, and models that suit a laptop.
 # An overlay (--configfile configs/location.yaml) is merged over this file.
-# Every key is described in docs/config.md.
+# Every key is described in docs/config-reference.md.
 format_version: 1
 
 run: [mnist_cnn, mnist_mlp, digits_mlp, digits_labels]

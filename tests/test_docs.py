@@ -1,18 +1,28 @@
 """The docs' examples work as written."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+import skops.io
 import yaml
+from auditing import audit, fitted, forest, noisy
 from helpers import ROOT, config_of, plan_of, tiny
 from pages import PAGES, blocks, file_name, lines, own_overlay, words
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import mean_poisson_deviance
+from xgboost import XGBRegressor
 
+from miaudit import AuditError
 from miaudit.attacks.registry import ATTACKS
 from miaudit.cli.main import main
+from miaudit.config.tasks import TASKS, task_class
 from miaudit.pipeline.direct import run
 from miaudit.pipeline.overlay import load_config
 from miaudit.pipeline.plan import Plan
@@ -79,10 +89,113 @@ def test_every_overlay_is_listed():
     assert [path for path in ROOT.glob("configs/*") if f"`{path.name}`" not in configs] == []
 
 
-def test_the_example_of_a_new_attack_runs(tmp_path, monkeypatch):
-    (tmp_path / "lead.py").write_text(blocks(ROOT / "docs/attacks.md", "python")[0])
-    monkeypatch.syspath_prepend(tmp_path)
+@pytest.mark.parametrize("page", PAGES[2:], ids=lambda page: page.name)
+def test_the_readme_lists_the_page(page):
+    assert f"(docs/{page.name})" in (ROOT / "README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_linked_headings_exist(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)#(.*?)\)", page.read_text("utf-8")):
+        text = (page.parent / name if name else page).read_text("utf-8").lower()
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], name
+
+
+def save_example(folder, monkeypatch, page, module):
+    """Make the page's first Python block importable as `module`."""
+    (folder / f"{module}.py").write_text(blocks(ROOT / "docs" / page, "python")[0], "utf-8")
+    monkeypatch.syspath_prepend(folder)
+
+
+@pytest.fixture
+def lead(tmp_path, monkeypatch):
+    save_example(tmp_path, monkeypatch, "add-an-attack.md", "lead")
     monkeypatch.setitem(ATTACKS, "lead", "lead:Lead")
+
+
+@pytest.mark.usefixtures("lead")
+def test_the_added_attack_runs_in_a_study(tmp_path):
     overlay = tiny(attacks=["lead"], recipe={"epochs": 30}, settings={"lead": {"quantile": 0.5}})
     row = run(plan_of(tmp_path, overlay)).iloc[0]
     assert (row["models_trained"], row["auc"] > 0.55) == (2, True)
+
+
+@pytest.mark.usefixtures("lead")
+def test_the_added_attack_runs_in_an_audit(tmp_path):
+    files, config = noisy(), {"settings": {"lead": {"quantile": 0.5}}}
+    result = audit(tmp_path, fitted(forest(), files[0]), *files, attacks=["lead"], config=config)
+    assert (result.attack, result.verdict) == ("lead", "leak")
+
+
+def test_the_example_of_a_users_network_trains(tmp_path, monkeypatch):
+    save_example(tmp_path, monkeypatch, "config.md", "my_nets")
+    inputs, labels = noisy(size=600)[0]
+    pd.DataFrame(inputs).add_prefix("x").assign(y=labels).to_csv(tmp_path / "t.csv", index=False)
+    datasets = {"own": {"kind": "table", "path": tmp_path / "t.csv", "label": "y"}}
+    recipe = {"network": {"kind": "custom", "factory": "my_nets:build"}}
+    rows = run(plan_of(tmp_path, tiny({"datasets": datasets}, dataset="own", recipe=recipe)))
+    assert rows["train_accuracy"][0] > 0.6
+
+
+@pytest.fixture
+def visits(tmp_path, monkeypatch):
+    """Adds the task `counts`, and returns a table whose label `y` is a Poisson count."""
+    save_example(tmp_path, monkeypatch, "add-a-task.md", "counts")
+    monkeypatch.setitem(TASKS, "counts", "counts:Counts")
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(600, 6))
+    return pd.DataFrame(inputs).add_prefix("x").assign(y=rng.poisson(np.exp(1 + inputs[:, 0] / 2)))
+
+
+POISSON_FOREST = {"n_estimators": 12, "criterion": "poisson", "random_state": 0}
+
+
+@pytest.mark.usefixtures("visits")
+def test_the_added_tasks_signal_is_the_deviance_residual():
+    counts, means = np.array([0.0, 2, 9]), np.array([0.5, 2, 4])
+    signal = task_class("counts").signal(means[:, None, None], counts)[:, 0]
+    assert list(np.sign(signal)) == [1, 0, -1]
+    assert np.square(signal).mean() == pytest.approx(mean_poisson_deviance(counts, means))
+
+
+@pytest.mark.parametrize("file", ["m.skops", "m.ubj"])
+def test_the_added_task_runs_in_an_audit(visits, file):
+    members, nonmembers = [
+        (own.drop(columns="y"), own["y"]) for own in (visits[:300], visits[300:])
+    ]
+    visits[:300].to_csv("a.csv", index=False)
+    visits[300:].to_csv("b.csv", index=False)
+    if file == "m.skops":
+        skops.io.dump(model := RandomForestRegressor(**POISSON_FOREST).fit(*members), file)
+    else:
+        model = XGBRegressor(objective="count:poisson", n_estimators=40, n_jobs=1).fit(*members)
+        model.get_booster().save_model(file)
+    command = f"audit --model {file} --members a.csv --nonmembers b.csv --label y --task counts"
+    assert main(words(f"{command} --cores 1 --references 4")) == 0
+    summary = json.loads(Path("audit/summary.json").read_text())
+    assert (summary["task"], summary["verdict"]) == ("counts", "leak")
+    assert summary["test_r2"] == pytest.approx(model.score(*nonmembers), abs=1e-5)
+
+
+def test_the_added_task_takes_a_training_function_and_checks_its_input(tmp_path, visits):
+    def train(inputs, labels):
+        return RandomForestRegressor(**POISSON_FOREST).fit(inputs, labels)
+
+    files, options = (visits[:300], visits[300:]), {"label": "y", "task": "counts"}
+    members = files[0].drop(columns="y"), files[0]["y"]
+    assert audit(tmp_path, train(*members), *files, train=train, **options).verdict == "leak"
+    with pytest.raises(AuditError, match="cannot be negative"):
+        audit(tmp_path, train(*members), files[0], files[1].assign(y=-1), **options)
+    with pytest.raises(AuditError, match="is for classification"):
+        audit(tmp_path, fitted(forest(), members), *files, **options)
+
+
+def test_the_added_task_runs_in_a_study(tmp_path, visits):
+    visits.to_csv("t.csv", index=False)
+    table = {"kind": "table", "path": tmp_path / "t.csv", "label": "y", "task": "counts"}
+    overlay = tiny({"datasets": {"own": table}}, dataset="own", attacks=["loss", "lira_online"])
+    estimator = {"name": "sklearn.ensemble.RandomForestRegressor", "params": POISSON_FOREST}
+    overlay["studies"]["s"]["recipe"] = {"estimator": estimator}
+    assert (run(plan_of(tmp_path, overlay))["auc"] > 0.65).all()

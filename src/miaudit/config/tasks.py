@@ -21,6 +21,11 @@ def task_class(name: str) -> "type[Task]":
     return resolve_name(TASKS[name])
 
 
+def is_kind_of(name: str, general: str | None) -> bool:
+    """Whether a task is `general` or a subclass of it. None stands for any task."""
+    return general is None or issubclass(task_class(name), task_class(general))
+
+
 def _known(name: str) -> str:
     if name not in TASKS:
         raise ValueError(unknown("task", name, TASKS))

@@ -32,7 +32,9 @@ def read_table(file: TableFile) -> Dataset:
         if has_classes:
             labels, classes = read_classes(frame[label], markers_are_classes=label in categorical)
         else:
-            labels, classes = _standardised(columns[label], label), ()
+            labels, classes = _numeric_labels(columns[label], label), ()
+            if task_class(file.task).standardises_labels:
+                labels = (labels - labels.mean()) / labels.std()
         table = pd.DataFrame({n: _feature(columns[n], n) for n in sorted(used, key=plain_name)})
         encoding = Encoding(table, MAX_CATEGORIES)
         return Dataset(encoding.encode(table), labels, classes, encoding.one_hot, file.task)
@@ -50,10 +52,10 @@ def _parse(cells: Cells, names: list[str], categorical: set[str]) -> dict[str, F
     return texts | {name: each.to_numpy(float, na_value=np.nan) for name, each in numbers.items()}
 
 
-def _standardised(column: Floats | TextColumn, name: str) -> Array:
+def _numeric_labels(column: Floats | TextColumn, name: str) -> Array:
     if isinstance(column, TextColumn) or not (np.isfinite(column).all() and column.std()):
         raise AuditError(f"The label '{name}' should be a number in every row, and should vary.")
-    return (column - column.mean()) / column.std()
+    return column
 
 
 def _feature(column: Floats | TextColumn, name: str) -> Array:

@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from miaudit.arrays import Array
 from miaudit.config.recipe import Estimator as EstimatorSettings
+from miaudit.config.tasks import is_kind_of
 from miaudit.data.inputs import Inputs, as_dense, as_numbers
 from miaudit.errors import AuditError
 from miaudit.models.base import (
@@ -105,7 +106,7 @@ class Estimator(Function):
 def configured(settings: EstimatorSettings, task: str, classes: int) -> TrainingFunction:
     """Return the training function of a study's `estimator`."""
     recipe = _build(settings.model_dump())
-    if is_regressor(recipe) != (task == "regression"):
+    if is_regressor(recipe) != is_kind_of(task, "regression"):
         raise AuditError(f"{settings.name} does not suit the data set's task, {task}.")
     train = partial(_fit, recipe, classes)
     return TrainingFunction(

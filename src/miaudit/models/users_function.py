@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from miaudit.arrays import Array
-from miaudit.config.tasks import DEFAULT_TASK
+from miaudit.config.tasks import DEFAULT_TASK, is_kind_of
 from miaudit.data.inputs import Inputs
 from miaudit.errors import AuditError
 from miaudit.models.base import Model, TrainingFunction
@@ -41,7 +41,7 @@ def users_training_function(
         if model is None:
             raise AuditError("The training function returned nothing. It should return its model.")
         reference = open_model(model)
-        if reference.task not in (None, task):
+        if not is_kind_of(task, reference.task):
             raise reference.error(f"from --train is for {reference.task}, not for {task}.")
         reference.task = task
         reference.takes_sparse &= target.takes_sparse

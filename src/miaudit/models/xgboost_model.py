@@ -59,7 +59,7 @@ class XgBooster(Booster):
 
     def predict_batch(self, inputs: Any) -> Any:
         data = xgboost.DMatrix(inputs, enable_categorical=True)
-        as_logits = self.task != "regression"
+        as_logits = self.task in (None, "classification")
         return {"scores": self._best.predict(data, as_logits, validate_features=False)}
 
     def training_function(self) -> TrainingFunction | None:

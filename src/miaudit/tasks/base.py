@@ -29,6 +29,8 @@ class Task(ABC):
     utility_format: ClassVar[str] = ".3f"
     has_classes: ClassVar[bool] = False
     """Whether the values are class logits. Some attacks need those, and not just the signal."""
+    standardises_labels: ClassVar[bool] = True
+    """Whether labels that are no classes are scaled to mean 0 and variance 1."""
 
     class_names: Sequence[str] = ()
     labels_only = False

@@ -48,6 +48,8 @@ class Regression(Task):
     @classmethod
     def of_labels(cls, labels: "Labels") -> tuple[Self, Array]:
         numbers = np.array(labels.keys, float)
+        if not cls.standardises_labels:
+            return cls(numbers), numbers
         centre, scale = numbers[labels.codes].mean(), numbers[labels.codes].std()
         return cls(numbers, centre, scale), (numbers - centre) / scale
 
