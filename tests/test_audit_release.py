@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from test_engine import estimator_study
+from xgboost import XGBClassifier
 
 from miaudit import AuditError
 from miaudit.cli.main import main
@@ -155,3 +156,8 @@ def test_the_attacks_run_in_a_study_and_are_at_chance_on_a_control(
         assert (abs(auc - 0.5) < 0.1).all()
     else:
         assert auc[[attack, "combined"]].min() > 0.98
+
+
+def test_a_linear_booster_is_audited_and_its_file_does_not_pass(tmp_path):
+    model = fitted(XGBClassifier(booster="gblinear", n_estimators=5), FILES[0])
+    assert "file" in audit(tmp_path, model, *FILES, fail_above=0.9).summary["gate"]["reasons"]

@@ -14,7 +14,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from onnxmltools.convert.common.data_types import FloatTensorType
 from scipy import sparse
 from sklearn import ensemble
-from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -25,7 +25,6 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from miaudit.arrays import auc
 from miaudit.config.queries import Leaves
-from miaudit.models.base import Model
 from miaudit.models.estimator import Estimator
 from miaudit.models.opening import open_model
 from miaudit.signals.leaves import calibration, equations
@@ -82,19 +81,6 @@ def assert_recovers(model, x, y, least_auc=0.99, exact=True):
     found = leaf_scores(model, x, y, SETTINGS, members=SIZE, training_size=SIZE)
     assert np.isfinite(found.scores).all()
     assert auc(MEMBER, found.scores) >= least_auc
-
-
-class Bare(Model):
-    """A library's own regressor, which `open_model` does not take."""
-
-    def __init__(self, native):
-        self.native = native
-
-    def feeds(self, inputs):
-        return {self.native.graph.input[0].name: inputs}
-
-    def predict_batch(self, inputs):
-        raise AssertionError("the attack asks for no prediction")
 
 
 EXACT = {
@@ -175,7 +161,7 @@ def test_bare_regressors_are_read():
         fitted(light_regressor(), 0).booster_,
         fitted(XGBRegressor(n_estimators=20, n_jobs=1), 0).get_booster(),
     ):
-        assert_recovers(Bare(booster), x, y)
+        assert_recovers(open_model(booster), x, y)
 
 
 @pytest.mark.filterwarnings("ignore:The argument 'eval_set'")
@@ -216,7 +202,7 @@ GRAPHS = {
 @pytest.mark.parametrize(("estimator", "classes", "least"), GRAPHS.values(), ids=GRAPHS)
 def test_an_onnx_graphs_values_are_enough(estimator, classes, least):
     graph = exported(fitted(estimator, classes))
-    model = Bare(graph) if is_regressor(estimator) else open_model(graph)
+    model = open_model(graph)
     assert_recovers(model, *records(classes), least, exact=False)
 
 
@@ -254,7 +240,7 @@ def test_onnx_tree_ensemble_operator():
     versions = [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 5)]
     graph = helper.make_graph([operator], "trees", [x], [y])
     model = helper.make_model(graph, opset_imports=versions, ir_version=10)
-    assert_recovers(Bare(model), *records(0), exact=False)
+    assert_recovers(open_model(model), *records(0), exact=False)
 
 
 def table():

@@ -52,6 +52,8 @@ class XgBooster(Booster):
     @staticmethod
     def categories(model: Any) -> dict[str, list[Any]]:
         booster = model.get_booster() if hasattr(model, "get_booster") else model
+        if "c" not in (booster.feature_types or ()):  # a linear booster cannot be asked
+            return {}
         known = booster.get_categories(export_to_arrow=True)
         if known.empty():
             return {}

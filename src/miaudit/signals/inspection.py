@@ -1,5 +1,6 @@
 """Score tables that are read off a model's file, and not asked of the model."""
 
+import logging
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -21,6 +22,8 @@ from miaudit.training.fitting import load_fitted
 if TYPE_CHECKING:
     from miaudit.signals.stored_rows import Stored
 
+log = logging.getLogger(__name__)
+
 # A string that more candidates have is rare among the members only by a freak of the split.
 MOST_OWNERS = 100
 
@@ -41,6 +44,11 @@ def inspect_file(store: Store, spec: ScoreSpec) -> None:
             values, findings = _search_contents(fitted, rows)
     except InapplicableError as error:
         objection = str(error)
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:  # a user's model may be laid out in a way that no reader knows
+        log.debug("Reading the model's file failed", exc_info=True)
+        objection = f"cannot read the model's file ({type(error).__name__})."
     member = trained_on(store, spec.model, rows)
     table = ScoreTable(rows, examples.labels[rows], member, values[:, None, None], spec.query.kind)
     table = replace(table, task=examples.task.name, objection=objection)

@@ -140,6 +140,8 @@ def load_signals(store: Store, *keys: str) -> ScoreTable:
 
 def load_findings(store: Store, key: str) -> dict[str, Any]:
     """Load what a search of the model's contents found, beside its scores."""
+    if objection := load_table(store, key).objection:
+        return {"rows": [], "strings": [], "unseen": [f"it {objection[:-1]}"], "holds_trees": False}
     return json.loads(store.file("scores", key, FINDINGS).read_bytes())
 
 

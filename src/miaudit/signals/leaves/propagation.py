@@ -30,6 +30,7 @@ MOST_MISFIT = 2.0  # of χ² an equation; past it a step is discarded, and the n
 LEAST_PROGRESS = 0.002  # the share of the uncertainty that two steps have to remove
 FIRST_NOISE = 0.3  # the share of the expected noise to start from; the evidence raises it
 SURPRISE = 0.3  # the share of an equation's first residual that is put down to missing members
+NUDGE = 1 / 128  # the most log-odds that breaking a tie may add
 
 
 @dataclass(frozen=True)
@@ -90,17 +91,19 @@ def solve(equations: Equations, sizes: Sizes, most_equations: int, steps: int) -
         variance[is_open] += DAMPING * (site_variance - variance[is_open])
         settled = is_open & (np.abs(odds) > SETTLED)
         mean[settled], is_open = odds[settled] > 0, is_open & ~settled
-        # Errors build up over the steps, so the sooner is the surer.
-        odds[settled] = np.sign(odds[settled]) * SETTLED * (1 + 1 / step) + np.arcsinh(
-            odds[settled]
-        ) / (SETTLED * step**2)
+        odds[settled] = _final_odds(odds[settled], step)
         uncertainty.append(float((expit(odds) * expit(-odds)).sum()))
         if len(uncertainty) > 2 and uncertainty[-1] > (1 - LEAST_PROGRESS) * uncertainty[-3]:
             break
     residual = equations.sums - matrix @ expit(odds)
     # The equations that no step took still order the candidates that would tie.
-    nudge = np.tanh(matrix.T @ residual / PROBES) / PROBES
+    nudge = NUDGE * np.tanh(NUDGE * (matrix.T @ residual))
     return Solution(odds + nudge, equations.misfit(expit(odds)), step)
+
+
+def _final_odds(odds: Floats, step: int) -> Floats:
+    """Errors build up over the steps, so a candidate that settles sooner ranks as surer."""
+    return np.sign(odds) * SETTLED * (1 + 1 / step) + np.arcsinh(odds) / (SETTLED * step**2)
 
 
 def _distinct_rows(equations: Equations, random: np.random.Generator) -> Equations:
