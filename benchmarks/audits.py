@@ -13,7 +13,7 @@ from timing import ROOT, Row, command_cost
 
 OUTS = ("first", "second", "audit")  # so short a run is noisy, so it is timed three times
 FILES = "--model model.skops --members members.csv --nonmembers nonmembers.csv --label label"
-AUDIT = [sys.executable, "-m", "miaudit", "audit", *FILES.split()]
+AUDIT = [sys.executable, "-m", "miaudit", "audit", "--release", "answers", *FILES.split()]
 
 
 def rows(given: Namespace) -> Iterator[Row]:

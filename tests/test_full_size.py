@@ -111,7 +111,8 @@ def test_attacks_on_vgg16s_score_tables(tmp_path, references, areas):
 )
 def test_default_audits_of_scikit_learn_models(tmp_path, case, least):
     data_dir = local("location" if case == "mlp" else "adult").parent
-    audits = [miaudit.audit(*make_case(case, data_dir, seed), out=tmp_path) for seed in range(3)]
+    cases = (make_case(case, data_dir, seed) for seed in range(3))
+    audits = [miaudit.audit(*each, out=tmp_path, release="answers") for each in cases]
     figures = pd.DataFrame(each.summary for each in audits)
     print(case, figures[["attack", "auc", LOW, LOWEST]], figures[["auc", LOW, LOWEST]].mean())
     assert all(each.summary["references"]["count"] <= 16 for each in audits)
@@ -171,7 +172,7 @@ def test_an_audit_finds_a_regressors_members(tmp_path, name, least):
     rows = []
     for seed in range(3):
         case = make_regression_case(name, local("housing").parent, seed)
-        rows.append(miaudit.audit(*case, out=tmp_path, seed=seed, quiet=True).metrics)
+        rows.append(miaudit.audit(*case, out=tmp_path, seed=seed, release="answers").metrics)
     means = pd.concat(rows).groupby("attack")[[LOWEST, LOW, "auc"]].mean()
     print(name, means.round(3), sep="\n")
-    assert (means.loc["rotation_online"] >= least).all()
+    assert (means.loc["rotation_online"] >= list(least)).all()

@@ -85,7 +85,7 @@ def audit(
     """
     given = {n: v for n, v in locals().items() if n in AuditSettings.model_fields and v is not None}
     settings = _settings(config, given)
-    if sum(each is not None for each in (model, endpoint, scores)) != 1:
+    if sum(each is not None for each in (model, settings.endpoint, scores)) != 1:
         raise AuditError("Give one of --model, --endpoint and --scores.")
     sources = {"members": members, "nonmembers": nonmembers, "population": population}
     sources = {name: source for name, source in sources.items() if source is not None}

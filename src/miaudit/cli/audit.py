@@ -64,7 +64,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
             "what is handed over: file, answers or labels (default: the most that is given here)",
         ),
         "attacks": ("A,B", "(default: those that apply and are quick)"),
-        "config": ("FILE", "YAML with any of these options, and each attack's `settings`"),
+        "config": ("FILE", "YAML with options other than paths, and each attack's `settings`"),
         "references": ("N", "reference models to train (default: 6 to 16)"),
         "base-rate": ("SHARE", "of members, for the precision (default: 0.1)"),
         "fail-above": ("TPR", "pass only if the TPR at 1%% FPR is shown to be under this"),

@@ -62,7 +62,9 @@ class XgBooster(Booster):
     def predict_batch(self, inputs: Any) -> Any:
         data = xgboost.DMatrix(inputs, enable_categorical=True)
         as_logits = self.task in (None, "classification")
-        return {"scores": self._best.predict(data, as_logits, validate_features=False)}
+        return {
+            "scores": self._best.predict(data, output_margin=as_logits, validate_features=False)
+        }
 
     def training_function(self) -> TrainingFunction | None:
         recipe, is_complete = recipe_of(self.native)
