@@ -31,9 +31,10 @@ from miaudit.pipeline.plan import Plan
 
 Cost = tuple[float, float]
 SIZES = (835, 8_350)  # members: Location's, and ten times that
+ON_NETWORKS = [name for name in ATTACKS if name not in ("stored_rows", "leaves", "combined")]
 IN_PYTHON = """import miaudit, pandas as pd, skops.io
 frames = (pd.read_parquet(f"{name}.parquet") for name in ("members", "nonmembers"))
-miaudit.audit(skops.io.load("model.skops"), *frames, label="label")"""
+miaudit.audit(skops.io.load("model.skops"), *frames, label="label", release="answers")"""
 
 
 def table(records: int) -> pd.DataFrame:
@@ -136,12 +137,12 @@ def study_costs(members: int) -> dict[str, Cost]:
     with TemporaryDirectory() as place:
         folder = Path(place)
         costs = dict(loader_costs(folder, members))
-        everything = overlay(folder, list(ATTACKS))
+        everything = overlay(folder, ON_NETWORKS)
         stage_cost(folder, everything, "load", "split")
         costs["Training the models of all attacks"] = stage_cost(folder, everything, "train")
         usual = overlay(folder, ["rmia", "lira_online", "rotation_offline"])
         costs["Scoring their logits"] = stage_cost(folder, usual, "score")
-        for name in ATTACKS:
+        for name in ON_NETWORKS:
             later = "train", "extract", "score", "attack", "evaluate"
             costs[f"`{name}`"] = stage_cost(folder, overlay(folder, [name]), *later)
         (folder / "all.yaml").write_text(yaml.safe_dump(everything))

@@ -77,6 +77,14 @@ def test_no_mistake_passes(tmp_path):
     assert not causes["passed"]
 
 
+@pytest.mark.parametrize("recipe", REGULARISED[1:], ids=lambda each: type(each).__name__)
+def test_a_refit_that_leaks_too_little_to_show_is_caught_by_its_size(tmp_path, recipe):
+    files = noisy(size=600, others=100)
+    for mistake, is_right in (("refit", False), (None, True)):
+        result = audit(tmp_path, *mistaken(mistake, recipe, files))
+        assert result.summary["controls"]["size"]["passed"] == is_right
+
+
 def test_a_model_that_trained_on_half_of_the_members_given_leaks_too_little(tmp_path):
     (inputs, labels), nonmembers = noisy(size=1_200, others=800)
     model = fitted(forest().set_params(min_samples_leaf=4), (inputs[400:], labels[400:]))

@@ -16,6 +16,7 @@ from miaudit.auditing.store import AuditStore
 from miaudit.config.audit import AuditSettings
 from miaudit.config.queries import OF_THE_FILE
 from miaudit.models.base import TrainingFunction
+from miaudit.models.training_size import noted_share
 from miaudit.specs import Role, ScoreSpec
 from miaudit.store.files import checksum
 from miaudit.store.keys import make_key
@@ -70,7 +71,8 @@ class TrainedReferences(AuditDesign):
         self.hold_split(
             candidates.target_size, candidates.share, list(examples.task.class_names), examples
         )
-        store.hold("models", self.target, target, {"arrays": []})
+        facts = {"arrays": [], "noted_share": noted_share(target.model, candidates.target_size)}
+        store.hold("models", self.target, target, facts)
 
     def use(self, function: TrainingFunction) -> None:
         """Train the references that are planned from now on with `function`."""

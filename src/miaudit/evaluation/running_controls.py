@@ -19,6 +19,7 @@ from miaudit.store.entries import Store
 
 BLIND_RECORDS, BLIND_NUMBERS, BLIND_CLASSES = 60_000, 2**26, 100
 TELLING_CONTRAST = 4.0
+TOLERATED_SURPLUS = 0.03  # of training records that the members lack, as a share
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,19 @@ def run_controls(
         p_values["agreement"] = controls.agreement_test(own, member, np.array(theirs), inside)
         if spec.online and len(theirs) >= 4 and not spec.labels_only:
             p_values["refit"] = float(not controls.is_the_references_mean(own, np.array(theirs)))
+        p_values["size"] = _size_control(store, spec)
     run = {name: p_value for name, p_value in p_values.items() if p_value is not None}
     named = {f"train_{task.utility_name}": on_members, f"test_{task.utility_name}": on_others}
     return Controls(run, blind_auc, differing, named, expected)
+
+
+def _size_control(store: Store, spec: VerdictSpec) -> float | None:
+    """Return 0 if the target has noted more training records than it has members, and else 1."""
+    models = (store.facts("scores", key)["asked"] for key in (spec.target, *spec.references))
+    own, *theirs = (store.facts("models", key).get("noted_share") for key in models)
+    if own is None or None in theirs or max(theirs) > 1:  # as with a recipe that oversamples
+        return None
+    return float(own <= 1 + TOLERATED_SURPLUS)
 
 
 def _expected_leak(

@@ -19,6 +19,7 @@ CONTROL_LEVELS = {
     "expected_leak": 0.002,
     "agreement": 0.002,
     "refit": 0.002,
+    "size": 0.002,
 }
 MOST_LOW_TPR, MOST_MODERATE_TPR = 0.05, 0.20
 

@@ -256,6 +256,8 @@ def _cause(summary: Summary, control: str) -> str:
                 share = percent(worst["tpr"])
                 text += f" In {subgroup_name(worst)} they give away {share} of their members."
             return text
+        case "size":
+            return "By the model's own count, it trained on more records than there are members."
         case "agreement":
             return (
                 "The model's predictions differ from the references' far more than those differ "

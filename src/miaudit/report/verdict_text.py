@@ -16,6 +16,7 @@ CONTROLS = {
     "expected_leak": "The model leaks about as much as the references do",
     "agreement": "The model predicts about as the references do",
     "refit": "The model does not look as if it trained on the non-members too",
+    "size": "The model has noted no more training records than there are members",
 }
 
 

@@ -17,6 +17,7 @@ from miaudit.arrays import Ints
 from miaudit.data.inputs import take
 from miaudit.errors import AuditError
 from miaudit.models.base import TrainingFunction
+from miaudit.models.training_size import noted_share
 from miaudit.progress import Progress
 from miaudit.seeds import derive_seed
 from miaudit.specs import TARGET_ROLES, ModelSpec
@@ -44,6 +45,7 @@ def fit_models(
         seed = derive_seed("model", spec.seed, spec.role, spec.index)
         fitted = _fit(functions[spec], examples, rows[spec], seed)
         facts = {"seconds": time.perf_counter() - started, "data": data, "seed": seed}
+        facts["noted_share"] = noted_share(fitted.model, len(rows[spec]))
         _save(store, spec, fitted, rows[spec], facts)
         store.hold("models", spec.key, fitted, store.facts("models", spec.key))
         then(spec)
