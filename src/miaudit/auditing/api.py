@@ -39,6 +39,7 @@ def audit(
     population: Any = None,
     id: str | None = None,
     group: str | None = None,
+    weight: str | None = None,
     drop: Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     classes: Sequence[Any] | None = None,
@@ -78,7 +79,8 @@ def audit(
 
     `model` is a fitted estimator, a torch module, a function, or a model's file. `members` are the
     records that it trained on, and `nonmembers` are held-out records from the same source. Each is
-    a path, a data frame with the column `label`, or a pair (inputs, labels).
+    a path, a data frame with the column `label`, or a pair (inputs, labels). Sample weights are
+    the column `weight`, or a third array beside the pair.
 
     The other arguments are the options of `miaudit audit`; None stands for the default. Bad input
     raises AuditError.
@@ -89,7 +91,7 @@ def audit(
         raise AuditError("Give one of --model, --endpoint and --scores.")
     sources = {"members": members, "nonmembers": nonmembers, "population": population}
     sources = {name: source for name, source in sources.items() if source is not None}
-    if scores is not None and (sources or train):
+    if scores is not None and (sources or train or settings.weight):
         raise AuditError("--scores takes no records or training function: only tables.")
     if scores is None and reference_scores:
         raise AuditError("--reference-scores goes with --scores.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from miaudit.arrays import Ints
+from miaudit.arrays import Floats, Ints
 from miaudit.data.inputs import Inputs
 
 
@@ -25,6 +25,8 @@ class Candidates:
     """Rows that the target trained on."""
     key: str
     """A hash of the other fields."""
+    weights: Floats | None = None
+    """The sample weight of each copy of a record, if the target trained with weights."""
 
     @property
     def share(self) -> float:

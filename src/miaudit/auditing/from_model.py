@@ -28,6 +28,7 @@ from miaudit.models.base import Model, TrainingFunction
 from miaudit.pipeline.planner import Planner
 from miaudit.records.joining import join
 from miaudit.records.sources import read_source
+from miaudit.records.weights import sample_weights
 from miaudit.signals.table import load_signals
 from miaudit.store.files import file_hashes
 from miaudit.tasks.examples import Examples, Fitted
@@ -72,6 +73,12 @@ def prepare(
     design.asks_about_population, design.release = asks_all, release
     sizes = [len(rows) for rows in sets["online"] or sets["reference"]]
     if sizes:
+        if candidates.weights is not None and not (function and function.takes_weights):
+            raise AuditError(
+                f"The references ({function.name if function else 'substitutes'}) cannot train "
+                "with sample weights. Give --train a function that has a parameter "
+                "`sample_weight`, or leave the weights out."
+            )
         if function is None:
             features = Features(candidates.inputs)
             options = substitutes(features, sizes[0], task, settings.device)
@@ -105,7 +112,8 @@ def _ask_target(
         {n: read_source(each, n, settings, expects) for n, each in sources.items()}, expects
     )
     labels = kind.read_labels(records, model.classes)
-    candidates, membership = separate(records, labels, settings.id, settings.seed)
+    weights = sample_weights(records, labels.codes, settings.weight)
+    candidates, membership = separate(records, labels, settings.id, settings.seed, weights)
     del records  # the candidates are a copy
     attacked = min(candidates.count, settings.query_budget or candidates.count)
     membership = membership.first(attacked, "beyond the query budget")
@@ -118,6 +126,7 @@ def _ask_target(
             raise AuditError(f"--release labels is for classifiers, and the task is {task.name}.")
         task.labels_only = True
     examples = Examples(candidates.inputs, of_label[candidates.labels], task, attacked, settings.id)
+    examples.weights = candidates.weights
     return Fitted(model, examples, task.values(model, predictions)), candidates, membership
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from miaudit.arrays import Array, Ints, Mask
+from miaudit.arrays import Array, Floats, Ints, Mask
 from miaudit.auditing.candidates import Candidates
 from miaudit.auditing.folds import MOST_FOLDS
 from miaudit.data.columns import plain_name
@@ -61,7 +61,11 @@ class Membership:
 
 
 def separate(
-    records: Records, labels: Labels, id_column: str | None, seed: int
+    records: Records,
+    labels: Labels,
+    id_column: str | None,
+    seed: int,
+    weights: Floats | None = None,
 ) -> tuple[Candidates, Membership]:
     marks, first, which = np.unique(
         _fingerprints(records, labels, id_column), return_index=True, return_inverse=True
@@ -97,7 +101,13 @@ def separate(
         int(inside.sum()),
         make_key(contents, layout, labels.keys, int(count), int(known), int(inside.sum())),
     )
-    about = records.about.assign(
+    if weights is not None:
+        # A record's copies share their weight evenly. For a member, only the members' copies count.
+        counted = (source == "members") | (inside[which] == 0)
+        means = pd.Series(weights[counted]).groupby(which[counted]).mean()[chosen].to_numpy()
+        key = make_key(candidates.key, hashlib.sha256(means.tobytes()).hexdigest())
+        candidates = replace(candidates, weights=means, key=key)
+    about = records.about.drop(columns="weight", errors="ignore").assign(
         member=source == "members", label=np.array(labels.names)[labels.codes]
     )
     reason = np.select([is_shared[which], ~is_candidate[which]], [IN_BOTH, SURPLUS], REPEATED)

@@ -35,6 +35,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "label": ("COLUMN", "the class, or the number to predict"),
         "id": ("COLUMN", "names a record in private/"),
         "group": ("COLUMN", "give the risk for each of its values"),
+        "weight": ("COLUMN", "the sample weights that the model trained with"),
         "drop": ("A,B", "columns that the model does not take"),
         "columns": ("A,B", "the columns of a file without a header"),
         "classes": ("A,B", "the labels in the order of the model's outputs (default: sorted)"),

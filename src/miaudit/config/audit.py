@@ -31,6 +31,7 @@ class AuditSettings(Settings):
     task: TaskName | None = None
     id: str | None = None
     group: str | None = None
+    weight: str | None = None
     drop: Names = ()
     columns: Names = ()
     classes: Names = ()

@@ -134,6 +134,8 @@ def _blind_control(
     else:
         common = np.argsort(-np.bincount(labels), kind="stable")[:BLIND_CLASSES]
         blocks = {"the class": labels[:, None] == common}
+    if examples.weights is not None:  # they reach the attacks through the references
+        blocks["the sample weights"] = examples.weights[split.pools["candidates"][rows], None]
     if len(margins):
         difficulty = (margins * out).sum(axis=0) / out.sum(axis=0).clip(1)
         blocks["how hard the records are"] = difficulty[rows, None]

@@ -40,7 +40,7 @@ class TrainingFunction:
     """A recipe that trains reference models."""
 
     name: str
-    train: Callable[[Inputs, Array, int], "Model"]
+    train: Callable[..., "Model"]
     """Takes inputs, labels and a seed."""
     identity: Callable[[], object]
     """Returns everything else that determines the trained model, for the store's key."""
@@ -49,6 +49,8 @@ class TrainingFunction:
     is_substitute: bool = False
     """Whether the recipe is only a guess at the target's."""
     caveat: str = ""
+    takes_weights: bool = False
+    """Whether `train` also takes sample weights, as the keyword `weights`."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Turn a fitted estimator into an unfitted one that trains reference models like it."""
 
+from inspect import signature
 from numbers import Integral
 from typing import Any
 
@@ -48,6 +49,17 @@ def seeded(recipe: BaseEstimator, seed: int) -> BaseEstimator:
         elif name.rpartition("__")[2] == "random_state" and not isinstance(value, Integral):
             changes[name] = seed % 2**31
     return clone(recipe).set_params(**changes)
+
+
+def weight_parameter(recipe: Any) -> str | None:
+    """Return the keyword by which `fit` hands sample weights to the last step, if it takes any."""
+    if isinstance(recipe, Pipeline):
+        name, last = recipe.steps[-1]
+        inner = weight_parameter(last)
+        return inner and f"{name}__{inner}"
+    parameters = signature(recipe.fit).parameters
+    passes_on = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+    return "sample_weight" if "sample_weight" in parameters or passes_on else None
 
 
 def _adjustments(fitted: Any, settings: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier
@@ -31,7 +32,7 @@ from miaudit.models.base import (
     TrainingFunction,
 )
 from miaudit.models.boosters import booster_categories
-from miaudit.models.cloning import final_step, recipe_of, seeded, unwrapped
+from miaudit.models.cloning import final_step, recipe_of, seeded, unwrapped, weight_parameter
 from miaudit.models.function import Function
 
 # These libraries document the order of their scores, and their labels may rightly differ from the
@@ -93,13 +94,17 @@ class Estimator(Function):
         recipe = recipe_of(self.native)
         classes = 0 if self.classes is None else len(self.classes)
 
-        def train(inputs: Inputs, labels: Array, seed: int) -> Model:
-            trained = _fit(recipe, classes, self.prepare(inputs), labels, seed)
+        def train(inputs: Inputs, labels: Array, seed: int, weights: Array | None = None) -> Model:
+            trained = _fit(recipe, classes, self.prepare(inputs), labels, seed, weights)
             trained.expects = self.expects
             return trained
 
         return TrainingFunction(
-            f"clones of the {self.name}", train, lambda: recipe, in_threads=True
+            f"clones of the {self.name}",
+            train,
+            lambda: recipe,
+            in_threads=True,
+            takes_weights=bool(weight_parameter(recipe)),
         )
 
 
@@ -130,17 +135,31 @@ def _build(given: Any) -> Any:
         raise AuditError(f"Cannot make the estimator {given['name']}: {error}") from error
 
 
-def _fit(recipe: BaseEstimator, classes: int, inputs: Any, labels: Array, seed: int) -> Estimator:
+def _fit(
+    recipe: BaseEstimator,
+    classes: int,
+    inputs: Any,
+    labels: Array,
+    seed: int,
+    weights: Array | None = None,
+) -> Estimator:
     """Fit a clone of `recipe`. `classes` is their number in all the data, or 0 for a regressor."""
+
+    def fitted(model: BaseEstimator, targets: Array) -> BaseEstimator:
+        if weights is None:
+            return model.fit(inputs, targets)
+        with config_context(enable_metadata_routing=False):  # which refuses a step's keyword
+            return model.fit(inputs, targets, **{str(weight_parameter(model)): weights})
+
     if not classes:
-        return Estimator(seeded(recipe, seed).fit(inputs, labels))
+        return Estimator(fitted(seeded(recipe, seed), labels))
     present, numbered = np.unique(labels, return_inverse=True)
     model = seeded(recipe if len(present) > 1 else DummyClassifier(), seed)
     # XGBoost refuses labels that skip a class, and a softmax over two.
     is_xgboost = type(final_step(recipe)).__module__.startswith("xgboost")
     if is_xgboost and len(present) == 2 < classes:
         final_step(model).set_params(objective="binary:logistic", num_class=None)
-    return Estimator(model.fit(inputs, numbered if is_xgboost else labels), present)
+    return Estimator(fitted(model, numbered if is_xgboost else labels), present)
 
 
 def _is_fitted(estimator: BaseEstimator) -> bool:

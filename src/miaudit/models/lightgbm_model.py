@@ -74,12 +74,18 @@ class LightBooster(Booster):
         rounds = best if best > 0 else self.native.current_iteration()
         categorical = _categorical_columns(self.native) or "auto"
 
-        def train(inputs: Inputs, labels: Array, seed: int) -> Model:
-            data = lightgbm.Dataset(self.prepare(inputs), labels, categorical_feature=categorical)
+        def train(inputs: Inputs, labels: Array, seed: int, weights: Array | None = None) -> Model:
+            data = lightgbm.Dataset(
+                self.prepare(inputs), labels, weight=weights, categorical_feature=categorical
+            )
             return self._reference(lightgbm.train(recipe, data, rounds))
 
         return TrainingFunction(
-            "LightGBM models", train, lambda: (recipe, rounds, categorical), in_threads=True
+            "LightGBM models",
+            train,
+            lambda: (recipe, rounds, categorical),
+            in_threads=True,
+            takes_weights=True,
         )
 
 

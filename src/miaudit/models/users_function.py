@@ -19,16 +19,17 @@ from miaudit.models.opening import open_model
 def users_training_function(
     function: Callable[..., Any], target: Model, as_tensors: bool
 ) -> TrainingFunction:
-    """Wrap a function that takes inputs, labels and optionally `seed`, and returns a model.
+    """Wrap a function that takes inputs and labels, and returns a model.
 
-    The function and its models get their inputs in the form that the target takes.
+    It may also take `seed` and `sample_weight`. The function and its models get their inputs in
+    the form that the target takes.
     """
     if not callable(function):
         raise AuditError("--train should name a function.")
-    takes_seed = "seed" in inspect.signature(function).parameters
+    parameters = inspect.signature(function).parameters
     task = target.task or DEFAULT_TASK
 
-    def train(inputs: Inputs, labels: Array, seed: int) -> Model:
+    def train(inputs: Inputs, labels: Array, seed: int, weights: Array | None = None) -> Model:
         seed %= 2**31
         random.seed(seed)
         np.random.seed(seed)
@@ -37,7 +38,11 @@ def users_training_function(
             torch.manual_seed(seed)
             if as_tensors:  # from a list, fractions get torch's default dtype, as its losses need
                 inputs, labels = torch.as_tensor(inputs), torch.tensor(labels.tolist())
-        model = function(inputs, labels, **({"seed": seed} if takes_seed else {}))
+                weights = weights if weights is None else torch.tensor(weights.tolist())
+        options: dict[str, Any] = {"seed": seed} if "seed" in parameters else {}
+        if weights is not None:
+            options["sample_weight"] = weights
+        model = function(inputs, labels, **options)
         if model is None:
             raise AuditError("The training function returned nothing. It should return its model.")
         reference = open_model(model)
@@ -49,4 +54,9 @@ def users_training_function(
             reference.outputs = target.outputs
         return reference.after(target.prepare)
 
-    return TrainingFunction("models from your training function", train, lambda: function)
+    return TrainingFunction(
+        "models from your training function",
+        train,
+        lambda: function,
+        takes_weights="sample_weight" in parameters,
+    )

@@ -72,13 +72,20 @@ class XgBooster(Booster):
             return None
         rounds = self._best.num_boosted_rounds()
 
-        def train(inputs: Inputs, labels: Array, seed: int) -> Model:
-            data = xgboost.DMatrix(self.prepare(inputs), labels, enable_categorical=True, nthread=1)
+        def train(inputs: Inputs, labels: Array, seed: int, weights: Array | None = None) -> Model:
+            data = xgboost.DMatrix(
+                self.prepare(inputs), labels, weight=weights, enable_categorical=True, nthread=1
+            )
             return self._reference(xgboost.train({"seed": seed % 2**31} | recipe, data, rounds))
 
         caveat = "" if is_complete else PARTLY_KNOWN
         return TrainingFunction(
-            "XGBoost models", train, lambda: (recipe, rounds), in_threads=True, caveat=caveat
+            "XGBoost models",
+            train,
+            lambda: (recipe, rounds),
+            in_threads=True,
+            caveat=caveat,
+            takes_weights=True,
         )
 
 

@@ -14,7 +14,7 @@ class Records:
     inputs: Inputs
     labels: Array
     about: pd.DataFrame
-    """Each record's `row` in its source, `id` and `group` if given, and `source` once joined."""
+    """Each record's `row` in its source, any `id`, `group` and `weight`; `source` once joined."""
 
     @classmethod
     def of(cls, inputs: Inputs, labels: Array, **about: Array | None) -> "Records":

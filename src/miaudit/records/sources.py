@@ -1,6 +1,7 @@
 """Reading one source of records: a file, a folder, a frame, or a pair of inputs and labels."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -32,6 +33,8 @@ def read_source(source: Any, name: str, settings: AuditSettings, expects: Expect
         return _read_path(Path(source), settings, expects)
     if isinstance(source, pd.DataFrame):
         return table_records(source, None, name, settings, expects)
+    if isinstance(source, tuple | list) and len(source) == 3:
+        return _weighted(read_source(source[:2], name, settings, expects), source[2], name)
     if not (isinstance(source, tuple | list) and len(source) == 2):
         raise AuditError(
             f"`{name}` should be a path, a data frame, or a pair (inputs, labels). "
@@ -44,6 +47,14 @@ def read_source(source: Any, name: str, settings: AuditSettings, expects: Expect
         inputs = inputs.tocsr(copy=True)
         inputs.sum_duplicates()
     return _array_records(inputs if issparse(inputs) else _array(inputs), labels, name, settings)
+
+
+def _weighted(records: Records, given: Any, name: str) -> Records:
+    if (weights := _array(given)).shape != (len(records),):
+        raise AuditError(
+            f"{name} has {len(records):,} records, and sample weights of shape {weights.shape}."
+        )
+    return replace(records, about=records.about.assign(weight=weights))
 
 
 def _read_path(path: Path, settings: AuditSettings, expects: Expectation) -> Records:
@@ -103,12 +114,14 @@ def _read_numpy(path: Path, settings: AuditSettings, expects: Expectation) -> Re
     wanted = (plain_name(settings.label or "y"), *LABEL_NAMES)
     labels = arrays.pop(next((names[name] for name in wanted if name in names), None), None)
     about = {"id": arrays.pop(settings.id, None), "group": arrays.pop(settings.group, None)}
+    weights = arrays.pop(settings.weight, None)
     if labels is None or len(arrays) != 1:
         raise AuditError(
             f"{path} should hold two arrays, the inputs and the labels, with the labels named `y` "
             f"or as --label says. It holds {', '.join(names.values())}."
         )
-    return _array_records(arrays.popitem()[1], labels, str(path), settings, **about)
+    records = _array_records(arrays.popitem()[1], labels, str(path), settings, **about)
+    return records if weights is None else _weighted(records, weights, str(path))
 
 
 def _array_records(

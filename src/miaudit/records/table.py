@@ -41,6 +41,8 @@ def read_table_file(path: Path, settings: AuditSettings, expects: Expectation) -
     group = {find_column(settings.group, list(frame), path)} if settings.group else set()
     has_classes = task_class(settings.task or DEFAULT_TASK).has_classes
     numeric = [] if has_classes else [find_column(label, list(frame), path)]
+    if weight := _weight_column(frame, path, settings):
+        numeric.append(weight)
     # JSON has no dates, so an endpoint gets them as the file spells them.
     parse_dates = not settings.endpoint
     try:
@@ -74,7 +76,15 @@ def table_records(
     used = _feature_columns(frame, source, settings, expects)
     inputs = frame[used].set_axis(_model_columns(list(frame), expects) or used, axis=1)
     about = {"id": settings.id, "group": settings.group}
+    about["weight"] = _weight_column(frame, source, settings)
     return Records.of(inputs, labels, **{key: column(name) for key, name in about.items() if name})
+
+
+def _weight_column(frame: pd.DataFrame, source: Path | str, settings: AuditSettings) -> str | None:
+    """Return the column of sample weights, which only the members' table has to have."""
+    if not settings.weight or plain_name(settings.weight) not in map(plain_name, frame):
+        return None
+    return find_column(settings.weight, list(frame), source)
 
 
 def _label_column(settings: AuditSettings, source: Path | str) -> str:
@@ -90,7 +100,7 @@ def _feature_columns(
     names = list(frame)
     if expects.columns:
         return find_columns(_model_columns(names, expects), names, source)
-    unused = {plain_name(name) for name in (settings.label, settings.id) if name}
+    unused = {plain_name(name) for name in (settings.label, settings.id, settings.weight) if name}
     unused |= {plain_name(find_column(name, names, source)) for name in settings.drop}
     used = [name for name in names if plain_name(name) not in unused]
     if settings.group:
@@ -101,7 +111,8 @@ def _feature_columns(
     if not used or len(used) != (expects.width or len(used)):
         raise AuditError(
             f"The model takes {expects.width or 'some'} features, and {source} has {len(used)} "
-            "besides the label. Name an id column with --id, and others to leave out with --drop."
+            "besides the label. Name an id column with --id, sample weights with --weight, and "
+            "others to leave out with --drop."
         )
     return used
 

@@ -27,6 +27,9 @@ FEATURE_IMAGE_SIDE = 16
 class Examples:
     """A user's own records. The first `donors` of them lend their values to variations."""
 
+    weights: Floats | None = None
+    """The records' sample weights, which only training and the blind control read."""
+
     def __init__(
         self, inputs: Inputs, labels: Array, task: Task, donors: int, id_column: str | None = None
     ) -> None:

@@ -100,9 +100,10 @@ def _function(store: Store, spec: ModelSpec, examples: Examples) -> TrainingFunc
 def _fit(function: TrainingFunction, examples: Examples, rows: Ints, seed: int) -> Fitted:
     task = examples.task
     rows = rows[task.can_learn(examples.labels[rows])]
+    weighted = {} if examples.weights is None else {"weights": examples.weights[rows]}
     try:
         model = function.train(
-            take(examples.inputs, rows), task.targets(examples.labels[rows]), seed
+            take(examples.inputs, rows), task.targets(examples.labels[rows]), seed, **weighted
         )
     except (AuditError, OSError, MemoryError):
         raise
