@@ -136,6 +136,14 @@ class JudgedAttack(Settings):
     combines: bool
 
 
+class PeopleSpec(Settings):
+    """Where to look up whose records an attack scores."""
+
+    split: str
+    held_out: tuple[Pool, ...]
+    """The pool on which each held-out model is attacked."""
+
+
 class AttackSpec(Spec):
     shelves = ("attacks",)
     name: str
@@ -151,6 +159,8 @@ class AttackSpec(Spec):
     """Where the records' inputs are, for an attack that needs them."""
     parts: dict[str, JudgedAttack] = Field(default_factory=dict)
     """The attacks whose scores it combines."""
+    people: PeopleSpec | None = None
+    """Given if the unit is the person."""
 
     def trials(self) -> list[TrialSpec]:
         return [self.target, *filter(None, [self.shadow]), *self.held_out]

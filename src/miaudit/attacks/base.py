@@ -114,6 +114,8 @@ class BaseAttack(Settings):
     """Whether it trains a scorer. Such an attack is slow, and shares its job with few others."""
     gives_log_odds: ClassVar[bool] = False
     """Whether its scores are the log-odds of membership."""
+    one_record_suffices: ClassVar[bool] = False
+    """Whether a person's score is the highest of their records' scores, and not a sum."""
 
     @abstractmethod
     def needs(self, allowance: Allowance) -> Needs: ...

@@ -10,7 +10,9 @@ from miaudit.attacks.base import Attack, ShadowFreeAttack
 from miaudit.attacks.combined import Combined, Part
 from miaudit.attacks.evidence import Rehearsal
 from miaudit.attacks.loading import TrialLoader
+from miaudit.attacks.people import person_scorer
 from miaudit.attacks.registry import attack_class
+from miaudit.data.splits import load_split
 from miaudit.errors import AuditError, InapplicableError
 from miaudit.specs import AttackSpec
 from miaudit.store.entries import Store
@@ -28,6 +30,8 @@ def run_attacks(store: Store, specs: list[AttackSpec], device: str) -> None:
             with store.create("attacks", spec.key) as entry:
                 try:
                     run = _combine(store, spec) if spec.parts else _run(spec, load, device)
+                    if spec.people and not spec.parts:
+                        run = _by_person(store, spec, run)
                     np.savez(entry.folder / FILE, **run)
                 except InapplicableError as error:  # the other attacks of its job go on
                     log.log(
@@ -42,7 +46,10 @@ def load_objection(store: Store, key: str) -> str | None:
 
 
 def load_scores(store: Store, key: str) -> tuple[Floats, list[tuple[Mask, Floats]], float | None]:
-    """The target's scores, each held-out model's members and scores, and any own threshold."""
+    """The target's scores, each held-out model's members and scores, and any own threshold.
+
+    They are by unit: there is one for each record, or for each person.
+    """
     with np.load(store.file("attacks", key, FILE)) as saved:
         count = sum(name.startswith("member") for name in saved)
         held_out = [(saved[f"member{i}"], saved[f"scores{i}"]) for i in range(count)]
@@ -51,6 +58,28 @@ def load_scores(store: Store, key: str) -> tuple[Floats, list[tuple[Mask, Floats
             held_out,
             float(saved["threshold"]) if "threshold" in saved else None,
         )
+
+
+def load_record_scores(store: Store, key: str) -> Floats | None:
+    """Return the records' scores from which the target's scores by person were made, if any."""
+    with np.load(store.file("attacks", key, FILE)) as saved:
+        return saved.get("records")
+
+
+def _by_person(store: Store, spec: AttackSpec, run: dict[str, Any]) -> dict[str, Any]:
+    """Turn an attack's scores of records into scores of people."""
+    assert spec.people is not None
+    attack = attack_class(spec.name).model_validate(spec.settings)
+    split, records = load_split(store, spec.people.split), run["target"]
+    score = person_scorer(attack, (run["member0"], run["scores0"]) if spec.held_out else None)
+    saved = {"records": records, "target": score(records, split.units("candidates", len(records)))}
+    if "threshold" in run and attack.one_record_suffices:
+        saved["threshold"] = run["threshold"]
+    for i, pool in enumerate(spec.people.held_out):
+        people = split.units(pool, len(run[f"scores{i}"]))
+        saved[f"scores{i}"] = score(run[f"scores{i}"], people)
+        saved[f"member{i}"] = run[f"member{i}"][people.starts]
+    return saved
 
 
 def _combine(store: Store, spec: AttackSpec) -> dict[str, Any]:

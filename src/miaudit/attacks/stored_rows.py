@@ -13,6 +13,7 @@ class StoredRows(ShadowFreeAttack):
     """1 if the file holds the record. Otherwise higher the rarer a string of it that it holds."""
 
     title = "Stored rows"
+    one_record_suffices = True
 
     def needs(self, allowance: Allowance) -> Needs:
         return Needs((Contents(),), access="weights", data=("table", "images"))

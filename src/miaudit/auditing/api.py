@@ -38,6 +38,7 @@ def audit(
     out: File = "audit",
     population: Any = None,
     id: str | None = None,
+    person: str | None = None,
     group: str | None = None,
     weight: str | None = None,
     drop: Sequence[str] | None = None,

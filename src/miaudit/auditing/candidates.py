@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from miaudit.arrays import Floats, Ints
 from miaudit.data.inputs import Inputs
 
@@ -27,6 +29,13 @@ class Candidates:
     """A hash of the other fields."""
     weights: Floats | None = None
     """The sample weight of each copy of a record, if the target trained with weights."""
+    people: Ints | None = None
+    """A number for each record's person, if that is the unit. A person's records are together."""
+
+    @property
+    def units(self) -> Ints:
+        """A number for each record's unit: its person, or else the record itself."""
+        return np.arange(len(self.copies)) if self.people is None else self.people
 
     @property
     def share(self) -> float:

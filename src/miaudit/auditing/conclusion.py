@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from miaudit.attacks.stage import load_scores
+from miaudit.attacks.stage import load_record_scores, load_scores
 from miaudit.auditing.outputs import Audit, write_outputs
 from miaudit.auditing.prepared import Prepared
 from miaudit.auditing.running import make
@@ -43,22 +43,20 @@ def conclude(prepared: Prepared, settings: AuditSettings, out: Path) -> Audit:
     count = sum(
         isinstance(each, ModelSpec) and each.role in ("online", "reference") for each in used
     )
+    keys = {n: each.key for n, each in spec.attacks.items() if n not in verdict["stepped_aside"]}
     return write_outputs(
         out,
         summarise(verdict, prepared, count, settings),
         metrics.drop(columns=PARTICULAR_TO_THE_RUN),
         prepared.membership,
-        {
-            name: load_scores(store, each.key)[0]
-            for name, each in spec.attacks.items()
-            if name not in verdict["stepped_aside"]
-        },
+        {name: load_scores(store, key)[0] for name, key in keys.items()},
+        {name: load_record_scores(store, key) for name, key in keys.items()},
     )
 
 
 def _references_to_hold_out(prepared: Prepared) -> int:
     """Enough for the smallest class or group, by the declared share of non-members."""
-    design, about = prepared.design, prepared.membership.about
+    design, about = prepared.design, prepared.membership.by_unit()
     has_classes = design.store.facts("data", design.data[0])["class_names"]
     columns = [name for name in ("label", "group")[not has_classes :] if name in about]
     smallest = min(

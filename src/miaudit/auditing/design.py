@@ -57,11 +57,14 @@ class AuditDesign(Design):
         self.graph.add(SplitSpec(key=self.split, seed=seed, **settings), self.data, self.label)
         self._add_model(self.target, "target", 0)
 
-    def hold_split(self, size: int, share: float, class_names: list[str], examples: object) -> None:
+    def hold_split(
+        self, size: int, share: float, class_names: list[str], examples: object, people: Ints | None
+    ) -> None:
         """`size` is the target's training size, and `share` the members' of the candidates."""
+        self.by_person = people is not None
         self.store.hold("data", self.data[0], examples, {"class_names": class_names})
         facts = {"data": list(self.data), "size": size, "known": size, "share": share}
-        self.store.hold("splits", self.split, Split(list(self.data), self.pools), facts)
+        self.store.hold("splits", self.split, Split(list(self.data), self.pools, people), facts)
 
     @abstractmethod
     def reference(self, role: Role, index: int) -> str:

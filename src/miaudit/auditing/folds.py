@@ -9,6 +9,7 @@ from miaudit.arrays import Ints
 from miaudit.attacks.base import Needs
 from miaudit.auditing.candidates import Candidates
 from miaudit.config.audit import AuditSettings
+from miaudit.data.people import Units, shuffled, whole_units
 from miaudit.errors import AuditError
 from miaudit.seeds import generator
 from miaudit.specs import Role
@@ -81,21 +82,32 @@ def training_sets(
 
 def _online_sets(candidates: Candidates, design: Folds, strata: Ints, seed: int) -> Iterator[Ints]:
     """Yield each online reference's rows. Adding blocks leaves the earlier ones unchanged."""
+    units, everyone = candidates.units, np.arange(candidates.count)
     for block in range(design.blocks):
         rng = generator("folds", seed, block)
-        shuffled = rng.permutation(candidates.count)
-        # Each class is dealt out evenly, so that a rare one reaches as many references as it can.
-        dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
-        fold = np.arange(len(dealt)) % design.folds
+        dealt = _in_dealing_order(shuffled(everyone, units, rng), units, strata)
+        fold = Units(units[dealt]).numbers() % design.folds
         for i in range(design.folds):
             own = np.r_[dealt[(fold + i) % design.folds < design.inside], candidates.shared]
             rows = own.repeat(candidates.copies[own])
             lacking = max(0, candidates.target_size - len(rows))
-            yield rng.permutation(np.r_[rows, rng.permutation(candidates.population)[:lacking]])
+            spare = whole_units(shuffled(candidates.population, units, rng), units, lacking)
+            yield rng.permutation(np.r_[rows, spare])
+
+
+def _in_dealing_order(rows: Ints, units: Ints, strata: Ints) -> Ints:
+    """Sort the units by their size and their class, so that each of those is dealt out evenly.
+
+    The references then have one size, and a rare class reaches as many of them as it can.
+    """
+    own = Units(units[rows])
+    keys = strata[rows[own.starts]].repeat(own.sizes), own.sizes.repeat(own.sizes)
+    return rows[np.lexsort(keys)]
 
 
 def _offline_sets(candidates: Candidates, count: int, seed: int) -> Iterator[Ints]:
     """Parts of the population that leave half of it out, as the shadow model's non-members."""
     size = min(candidates.target_size, len(candidates.population) // 2)
     for index in range(count):
-        yield generator("offline", seed, index).permutation(candidates.population)[:size]
+        rows = shuffled(candidates.population, candidates.units, generator("offline", seed, index))
+        yield whole_units(rows, candidates.units, size)

@@ -113,11 +113,11 @@ def _ask_target(
     )
     labels = kind.read_labels(records, model.classes)
     weights = sample_weights(records, labels.codes, settings.weight)
-    candidates, membership = separate(records, labels, settings.id, settings.seed, weights)
+    candidates, membership = separate(records, labels, settings, weights)
     del records  # the candidates are a copy
-    attacked = min(candidates.count, settings.query_budget or candidates.count)
-    membership = membership.first(attacked, "beyond the query budget")
-    members = membership.member.sum()
+    budget = settings.query_budget or candidates.count
+    membership = membership.first(budget, "beyond the query budget")
+    attacked, members = len(membership.about), membership.member.sum()
     log.info("Asking the model about %d members and %d non-members", members, attacked - members)
     predictions = model.predict(take(candidates.inputs, slice(attacked)))
     task, of_label = kind.of_model(labels, model, predictions, settings.classes)
@@ -125,7 +125,9 @@ def _ask_target(
         if not task.has_classes:
             raise AuditError(f"--release labels is for classifiers, and the task is {task.name}.")
         task.labels_only = True
-    examples = Examples(candidates.inputs, of_label[candidates.labels], task, attacked, settings.id)
+    examples = Examples(
+        candidates.inputs, of_label[candidates.labels], task, attacked, settings.id_columns
+    )
     examples.weights = candidates.weights
     return Fitted(model, examples, task.values(model, predictions)), candidates, membership
 

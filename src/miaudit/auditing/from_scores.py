@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,12 @@ from miaudit.arrays import Mask
 from miaudit.attacks.registry import make_attack
 from miaudit.auditing.given_tables import GivenTables
 from miaudit.auditing.membership import Membership
+from miaudit.auditing.people import people_of_tables
 from miaudit.auditing.prepared import Prepared, attack_names
 from miaudit.auditing.score_files import ScoreFile, read_score_file
 from miaudit.config.audit import MAX_REFERENCES, AuditSettings
 from miaudit.data.dataset import check_size
+from miaudit.data.people import shuffled
 from miaudit.errors import AuditError
 from miaudit.progress import Progress
 from miaudit.seeds import generator
@@ -34,10 +36,18 @@ def prepare(
 ) -> Prepared:
     if len(reference_scores) > MAX_REFERENCES:
         raise AuditError(f"The limit is {MAX_REFERENCES:,} references.")
-    target = read_score_file(scores, settings.group)
+    person = settings.person or "person"
+    target = read_score_file(scores, settings.group, person)
     check_size("The score tables", target.logits.nbytes * (1 + len(reference_scores)))
-    order = generator("candidates", settings.seed).permutation(len(target.records))
-    online, offline = _read_references(target, reference_scores)
+    online, offline = _read_references(target, reference_scores, person)
+    # The attacker's own records are those that all the offline references have answered on.
+    own = reduce(pd.Index.intersection, [each.records for each in offline or [target]])
+    records = target.records.append(own.difference(target.records))
+    people = people_of_tables(target, [*offline, *online], records, settings.person)
+    units = np.arange(len(records)) if people.codes is None else people.codes
+    order = shuffled(np.arange(len(target.records)), units, generator("candidates", settings.seed))
+    outside = np.flatnonzero(~np.isin(units, units[order]))
+    spare = shuffled(outside, units, generator("own", settings.seed))
     covered = _covered(online, target.records, bool(offline))
     if covered is None:
         online, covered = [], np.ones(len(order), bool)
@@ -48,12 +58,12 @@ def prepare(
     about = about.assign(member=target.member[order], label=target.labels[order])
     if target.groups is not None:
         about["group"] = target.groups[order]
-    membership = Membership(about, about[:0].assign(reason="")).only(covered, UNCOVERED)
-    candidates = target.records[order[covered]]
-    # The attacker's own records are those that all the offline references have answered on.
-    own = reduce(pd.Index.intersection, [each.records for each in offline or [target]])
-    own = own.difference(target.records)
-    everyone = candidates.append(own[generator("own", settings.seed).permutation(len(own))])
+    set_aside = about[:0].assign(reason="")
+    if people.codes is not None and target.people is not None:
+        about = about.assign(person=target.people[order], unit=units[order])
+    membership = Membership(about, set_aside, people.notes).only(covered, UNCOVERED)
+    rows = np.r_[order[covered], spare]
+    candidates, everyone = records[order[covered]], records[rows]
     sizes = [int(each.member.sum()) for each in online or offline]
     design = GivenTables(
         store,
@@ -62,6 +72,7 @@ def prepare(
         _in_blocks([_table(online.pop(0), candidates) for _ in range(len(online))]),
         [_table(offline.pop(0), everyone) for _ in range(len(offline))],
         (int(target.member.sum()), float(membership.member.mean())),
+        None if people.codes is None else units[rows],
     )
     if settings.release == "labels":
         raise AuditError("--release labels needs the model, to query it near each record.")
@@ -78,14 +89,14 @@ def prepare(
 
 
 def _read_references(
-    target: ScoreFile, paths: Sequence[Path]
+    target: ScoreFile, paths: Sequence[Path], person: str
 ) -> tuple[list[ScoreFile], list[ScoreFile]]:
     """Those that trained on some candidate, and those that did not."""
     online: list[ScoreFile] = []
     offline: list[ScoreFile] = []
     progress = Progress("Reading score tables", len(paths), every=2)
     seen: dict[bytes, Path] = {}
-    for file in in_threads(read_score_file, paths):
+    for file in in_threads(partial(read_score_file, person=person), paths):
         path = file.path
         rows = file.records.get_indexer(target.records)
         if (rows < 0).any():

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from miaudit.arrays import Ints
 from miaudit.attacks.base import Needs
 from miaudit.auditing.design import AuditDesign
 from miaudit.config.tasks import task_class
@@ -31,6 +32,7 @@ class GivenTables(AuditDesign):
         online: list[ScoreTable],
         offline: list[ScoreTable],
         training_set: tuple[int, float],
+        people: Ints | None,
     ) -> None:
         """`training_set` is the target's number of members, and their share of the candidates."""
         count, views, width = target.values.shape
@@ -50,7 +52,7 @@ class GivenTables(AuditDesign):
             np.zeros((count, 0)), target.labels, task_class(self.task).of_stored(names), 0
         )
         no_inputs.features = no_inputs.inputs, []
-        self.hold_split(*training_set, names, no_inputs)
+        self.hold_split(*training_set, names, no_inputs, people)
         store.hold("models", self.target, None, {})
 
     def setups(self, needs: Needs) -> Setups:

@@ -13,9 +13,13 @@ from scipy.sparse import issparse
 from miaudit.arrays import Array, Floats, Ints, Mask
 from miaudit.auditing.candidates import Candidates
 from miaudit.auditing.folds import MOST_FOLDS
+from miaudit.auditing.people import find_people
+from miaudit.config.audit import AuditSettings
 from miaudit.data.columns import plain_name
 from miaudit.data.inputs import take
+from miaudit.data.people import Units, shuffled, whole_units
 from miaudit.errors import AuditError
+from miaudit.evaluation.subgroups import rarest_values
 from miaudit.records.labels import Labels
 from miaudit.records.records import Records
 from miaudit.seeds import generator
@@ -28,13 +32,38 @@ IN_BOTH, REPEATED, SURPLUS = "in both files", "repeats an earlier row", "surplus
 @dataclass(frozen=True)
 class Membership:
     about: pd.DataFrame
-    """A row for each candidate: `member`, `source`, `row`, `label`, and any `id` and `group`."""
+    """A row for each candidate: `member`, `source`, `row`, `label`, and any `id` and `group`.
+
+    If the unit is the person, there is also `person`, as the user names them, and `unit`, a number.
+    """
     set_aside: pd.DataFrame
     """The other rows of the members and the non-members, each with its `reason`."""
+    notes: tuple[str, ...] = ()
+    """What the report should say about the unit."""
 
     @property
     def member(self) -> Mask:
         return self.about["member"].to_numpy()
+
+    @property
+    def by_person(self) -> bool:
+        return "unit" in self.about
+
+    @property
+    def units(self) -> Units:
+        return Units(
+            self.about["unit"].to_numpy() if self.by_person else np.arange(len(self.about))
+        )
+
+    def by_unit(self) -> pd.DataFrame:
+        """Return `about`, or a row for each person, with the number of their `records`."""
+        if not self.by_person:
+            return self.about
+        units, about = self.units, self.about
+        people = about.iloc[units.starts][["source", "person", "member"]].reset_index(drop=True)
+        shown = [name for name in ("label", "group") if name in about]
+        rarest = {name: rarest_values(about[name].to_numpy(), units) for name in shown}
+        return people.assign(records=units.sizes, **rarest)
 
     def annotations(self) -> dict[str, Array]:
         """What the evaluation may know of each candidate."""
@@ -42,47 +71,55 @@ class Membership:
         return {name: self.about[name].to_numpy() for name in names if name in self.about}
 
     def first(self, count: int, reason: str) -> "Membership":
-        return self.only(np.arange(len(self.about)) < count, reason)
+        """Keep at most `count` candidates, without parting a person's records."""
+        return self.only(np.arange(len(self.about)) < self.units.rows_within(count), reason)
 
     def only(self, kept: Mask, reason: str) -> "Membership":
-        left = self.about[~kept].assign(reason=reason).drop(columns="copies", errors="ignore")
-        membership = Membership(
-            self.about[kept].reset_index(drop=True), pd.concat([self.set_aside, left])
+        left = (
+            self.about[~kept]
+            .assign(reason=reason)
+            .drop(columns=["copies", "unit"], errors="ignore")
         )
-        fewest = min(membership.member.sum(), (~membership.member).sum())
-        if fewest < FEWEST_A_SIDE:
+        membership = Membership(
+            self.about[kept].reset_index(drop=True), pd.concat([self.set_aside, left]), self.notes
+        )
+        member = membership.member[membership.units.starts]
+        if min(member.sum(), (~member).sum()) < FEWEST_A_SIDE:
+            counted = ", counted in people" if self.by_person else ""
             counts = membership.set_aside["reason"].value_counts().items()
             raise AuditError(
                 f"An audit needs at least {FEWEST_A_SIDE} members and {FEWEST_A_SIDE} non-members, "
-                f"and has {membership.member.sum()} and {(~membership.member).sum()}."
+                f"and has {member.sum()} and {(~member).sum()}{counted}."
                 + "".join(f" Set aside: {count:,} rows, {why}." for why, count in counts)
             )
         return membership
 
 
 def separate(
-    records: Records,
-    labels: Labels,
-    id_column: str | None,
-    seed: int,
-    weights: Floats | None = None,
+    records: Records, labels: Labels, settings: AuditSettings, weights: Floats | None = None
 ) -> tuple[Candidates, Membership]:
-    marks, first, which = np.unique(
-        _fingerprints(records, labels, id_column), return_index=True, return_inverse=True
-    )
+    fingerprints = _fingerprints(records, labels, settings.id_columns)
+    people = find_people(records, fingerprints, settings)
+    if people.codes is not None:  # two people with the same values have a record each
+        fingerprints = _joint_hash(fingerprints, people.codes)
+    marks, first, which = np.unique(fingerprints, return_index=True, return_inverse=True)
+    units = np.arange(len(marks)) if people.codes is None else people.codes[first]
     source = records.about["source"].to_numpy()
     inside, outside = (
         np.bincount(which[source == name], minlength=len(marks))
         for name in ("members", "nonmembers")
     )
-    order = generator("candidates", seed).permutation(len(marks))
-    is_candidate = (inside > 0) != (outside > 0)
+    order = shuffled(np.arange(len(marks)), units, generator("candidates", settings.seed))
+    of_member, of_nonmember = (np.isin(units, units[side > 0]) for side in (inside, outside))
+    is_candidate = (of_member != of_nonmember) & (inside + outside > 0)
     # With more non-members than this, no design of folds gives references the target's size.
     most = (MOST_FOLDS - 1) * max(FEWEST_A_SIDE, (is_candidate & (inside > 0)).sum())
-    surplus = order[(is_candidate & (outside > 0))[order]][most:]
-    is_candidate[surplus] = False
-    is_shared = (inside > 0) & (outside > 0)
-    groups = [order[each[order]] for each in (is_candidate, is_shared, ~is_candidate & ~is_shared)]
+    held_out = order[(is_candidate & (outside > 0))[order]]
+    is_candidate[held_out[len(whole_units(held_out, units, most)) :]] = False
+    is_shared = (inside > 0) & of_nonmember
+    # A further record of a member or a candidate is no part of the population.
+    is_spare = ~of_member & ~np.isin(units, units[is_candidate])
+    groups = [order[each[order]] for each in (is_candidate, is_shared, is_spare)]
     chosen, (count, known, total) = np.concatenate(groups), np.cumsum([len(g) for g in groups])
     rows, copies = first[chosen], np.where(inside > 0, inside, outside.clip(min=1))[chosen]
     inputs = take(records.inputs, rows)
@@ -100,6 +137,7 @@ def separate(
         np.arange(known, total),
         int(inside.sum()),
         make_key(contents, layout, labels.keys, int(count), int(known), int(inside.sum())),
+        people=None if people.codes is None else units[chosen],
     )
     if weights is not None:
         # A record's copies share their weight evenly. For a member, only the members' copies count.
@@ -110,27 +148,31 @@ def separate(
     about = records.about.drop(columns="weight", errors="ignore").assign(
         member=source == "members", label=np.array(labels.names)[labels.codes]
     )
-    reason = np.select([is_shared[which], ~is_candidate[which]], [IN_BOTH, SURPLUS], REPEATED)
+    in_both = (of_member & of_nonmember)[which]
+    reason = np.select([in_both, ~is_candidate[which]], [IN_BOTH, SURPLUS], REPEATED)
     unused = (source != "population") & ~np.isin(np.arange(len(source)), rows[:count])
-    membership = Membership(
-        about.iloc[rows[:count]].assign(copies=copies[:count]), about.assign(reason=reason)[unused]
-    )
+    attacked = about.iloc[rows[:count]].assign(copies=copies[:count])
+    if candidates.people is not None:
+        names = attacked["person" if settings.person else "id"]
+        attacked = attacked.assign(person=names, unit=candidates.people[:count])
+    membership = Membership(attacked, about.assign(reason=reason)[unused], people.notes)
     return candidates, membership.first(count, "")
 
 
-def _fingerprints(records: Records, labels: Labels, id_column: str | None) -> Ints:
+def _fingerprints(records: Records, labels: Labels, id_columns: Iterable[str]) -> Ints:
     inputs = records.inputs
     if not isinstance(inputs, pd.DataFrame) and inputs.dtype.kind != "O":
         digests = (hashlib.sha256(row).digest()[:8] for row in _row_bytes(inputs))
         inputs = pd.DataFrame(np.frombuffer(b"".join(digests), np.uint64))
     frame = pd.DataFrame(inputs)
-    frame = frame[
-        [name for name in frame if plain_name(str(name)) != plain_name(id_column or "\0")]
-    ]
+    left_out = set(map(plain_name, id_columns))
+    frame = frame[[name for name in frame if plain_name(str(name)) not in left_out]]
     own = pd.util.hash_pandas_object(frame.apply(_canonical), index=False).to_numpy()
-    return pd.util.hash_pandas_object(
-        pd.DataFrame({0: own, 1: labels.codes}), index=False
-    ).to_numpy()
+    return _joint_hash(own, labels.codes)
+
+
+def _joint_hash(one: Ints, other: Ints) -> Ints:
+    return pd.util.hash_pandas_object(pd.DataFrame({0: one, 1: other}), index=False).to_numpy()
 
 
 def _row_bytes(inputs: Any) -> Iterable[Any]:

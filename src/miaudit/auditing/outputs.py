@@ -18,6 +18,7 @@ from miaudit.report.results import write_csv
 from miaudit.store.files import atomic, write_text
 
 MOST_EXPOSED = 1_000
+PEOPLE = "private/people.parquet"
 FORMULA = r"^\s*[=+\-@\t\r]"
 
 
@@ -30,6 +31,8 @@ class Audit:
     records: pd.DataFrame
     """Private: a row for each attacked record, the most exposed first."""
     report: Path
+    people: pd.DataFrame | None = None
+    """Private: if the unit is the person, a row for each one, the most exposed first."""
 
     @property
     def verdict(self) -> Literal["leak", "no_leak_found", "confounded"]:
@@ -65,13 +68,20 @@ def write_outputs(
     metrics: pd.DataFrame,
     membership: Membership,
     scores: dict[str, Floats],
+    record_scores: dict[str, Floats | None],
 ) -> Audit:
-    """`scores` may end early, for an attack on a sample of the candidates."""
-    curves = {name: Roc.of(membership.member[: len(own)], own) for name, own in scores.items()}
-    about = membership.about.assign(**{name: pd.Series(own) for name, own in scores.items()})
-    order = np.argsort(-about[summary["attack"]].to_numpy(), kind="stable")
-    records = _tidy(about.iloc[order])
-    records.insert(3, "rank", np.arange(1, len(records) + 1))
+    """`scores` are by unit, and end early for an attack on a sample of the candidates.
+
+    `record_scores` are those from which each attack made its scores of people.
+    """
+    units = membership.by_unit().assign(**{name: pd.Series(own) for name, own in scores.items()})
+    member = units["member"].to_numpy()
+    curves = {name: Roc.of(member[: len(own)], own) for name, own in scores.items()}
+    records = ranked = _ranked(units, summary["attack"])
+    people = None
+    if membership.by_person:
+        people = ranked
+        records = _records_of_people(membership, units, record_scores, summary["attack"])
     texts = {
         "summary.json": json.dumps(summary, indent=2, allow_nan=False) + "\n",
         "report.html": audit_page(summary, metrics, curves),
@@ -87,13 +97,36 @@ def write_outputs(
         write_csv(place("metrics.csv"), metrics)
         records.to_parquet(place("private/records.parquet"), index=False)
         _tidy(membership.set_aside).to_parquet(place("private/set_aside.parquet"), index=False)
-        exposed = records[records["member"]][:MOST_EXPOSED]
+        if people is not None:
+            people.to_parquet(place(PEOPLE), index=False)
+        exposed = ranked[ranked["member"]][:MOST_EXPOSED]
         write_csv(place("private/most_exposed.csv"), _without_formulas(exposed))
-    return Audit(summary, metrics, records, out / "report.html")
+    if people is None:
+        (out / PEOPLE).unlink(missing_ok=True)  # an earlier audit's
+    return Audit(summary, metrics, records, out / "report.html", people)
+
+
+def _ranked(frame: pd.DataFrame, attack: str) -> pd.DataFrame:
+    """Sort the rows by an attack's score, highest first, and number them."""
+    ranked = _tidy(frame.iloc[np.argsort(-frame[attack].to_numpy(), kind="stable")])
+    ranked.insert(3, "rank", np.arange(1, len(ranked) + 1))
+    return ranked
+
+
+def _records_of_people(
+    membership: Membership, people: pd.DataFrame, scores: dict[str, Floats | None], headline: str
+) -> pd.DataFrame:
+    """Rank the records. Under an attack that scores only people, each has its person's score."""
+    sizes = membership.units.sizes
+    columns = {
+        name: pd.Series(people[name].to_numpy().repeat(sizes) if own is None else own)
+        for name, own in scores.items()
+    }
+    return _ranked(membership.about.drop(columns="unit").assign(**columns), headline)
 
 
 def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
-    first = ["source", "row", "member"]
+    first = ["source", "row" if "row" in frame else "person", "member"]
     frame = frame[[*first, *frame.columns.drop(first)]].reset_index(drop=True)
     mixed = [name for name in frame if frame[name].dtype == object]
     return frame.astype(dict.fromkeys(mixed, "string"))

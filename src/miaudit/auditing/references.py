@@ -69,7 +69,11 @@ class TrainedReferences(AuditDesign):
             candidates.key, reading, len(attacked), self.labels_only, views
         )
         self.hold_split(
-            candidates.target_size, candidates.share, list(examples.task.class_names), examples
+            candidates.target_size,
+            candidates.share,
+            list(examples.task.class_names),
+            examples,
+            candidates.people,
         )
         facts = {"arrays": [], "noted_share": noted_share(target.model, candidates.target_size)}
         store.hold("models", self.target, target, facts)

@@ -28,9 +28,11 @@ class ScoreFile:
     logits: Floats
     """Of shape (records, views, classes)."""
     groups: Array | None
+    people: Array | None
 
 
-def read_score_file(path: Path, group: str | None = None) -> ScoreFile:
+def read_score_file(path: Path, group: str | None = None, person: str = "person") -> ScoreFile:
+    """Read a table. Its column `person` is optional."""
     table = read_parquet(path)
     check_format(
         (table.schema.metadata or {}).get(b"format_version", b"1").decode(), FORMAT_VERSION, path
@@ -41,7 +43,7 @@ def read_score_file(path: Path, group: str | None = None) -> ScoreFile:
 
     def column(name: str) -> pa.ChunkedArray:
         cells = table[find_column(name, table.column_names, path)]
-        if cells.null_count and name != group:
+        if cells.null_count and name not in (group, person):
             raise AuditError(f"{path}: the column '{name}' has {cells.null_count:,} empty cells.")
         return cells
 
@@ -58,9 +60,9 @@ def read_score_file(path: Path, group: str | None = None) -> ScoreFile:
     if member.dtype.kind not in "biuf" or not np.isin(member, (0, 1)).all():
         raise AuditError(f"{path}: `member` should be true or false.")
     groups = column(group).to_numpy()[rows[:, 0]] if group else None
-    return ScoreFile(
-        path, pd.Index(records), labels.astype(int), member.astype(bool), logits[rows], groups
-    )
+    people = column(person).to_numpy()[rows[:, 0]] if plain_name(person) in present else None
+    labels, member = labels.astype(int), member.astype(bool)
+    return ScoreFile(path, pd.Index(records), labels, member, logits[rows], groups, people)
 
 
 def _by_record_and_view(codes: Ints, view: Array, path: Path) -> Ints:

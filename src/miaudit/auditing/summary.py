@@ -54,6 +54,7 @@ def summarise(
             **verdict["references"],
         },
         "caveats": prepared.caveats,
+        "unit_notes": list(prepared.membership.notes),
         "settings": settings.model_dump(mode="json", exclude=UNSTATED, exclude_defaults=True)
         | {"seed": settings.seed},
         "hashes": prepared.hashes,

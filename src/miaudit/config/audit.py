@@ -30,6 +30,7 @@ class AuditSettings(Settings):
     label: str | None = None
     task: TaskName | None = None
     id: str | None = None
+    person: str | None = None
     group: str | None = None
     weight: str | None = None
     drop: Names = ()
@@ -61,3 +62,8 @@ class AuditSettings(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     workflow_profile: Path | None = None
     fresh: bool = False
+
+    @property
+    def id_columns(self) -> tuple[str, ...]:
+        """The columns that name records or people. Records are never compared by them."""
+        return tuple(filter(None, (self.id, self.person)))

@@ -21,7 +21,7 @@ def load_membership(store: Store, split: str) -> Mask:
 
 
 def load_annotations(store: Store, split: str) -> dict[str, Array]:
-    """Return each candidate's `member` and, in an audit, its `id`, `group` and `copies`."""
+    """Return each candidate's `member` and, in an audit, any `id`, `group` and `copies`."""
     return store.held("membership", split) or {
         "member": np.load(store.file("membership", split, "member.npy"))
     }

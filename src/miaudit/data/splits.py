@@ -6,6 +6,7 @@ import numpy as np
 
 from miaudit.arrays import Ints
 from miaudit.data.dataset import Dataset, load_dataset, load_fingerprints
+from miaudit.data.people import Units
 from miaudit.errors import AuditError
 from miaudit.seeds import generator
 from miaudit.specs import Pool, SplitSpec
@@ -17,7 +18,17 @@ class Split:
     data: list[str]
     """The keys of the data sets. Rows are numbered through their concatenation."""
     pools: dict[Pool, Ints]
-    """Each pool's rows, in random order."""
+    """Each pool's rows, in random order. A person's rows are together, and in one pool."""
+    people: Ints | None = None
+    """A number for each row's person, or None if the unit is the record."""
+
+    def unit_of(self, rows: Ints) -> Ints:
+        """Return a number for each row's unit: its person, or else the row itself."""
+        return rows if self.people is None else self.people[rows]
+
+    def units(self, pool: Pool, limit: int | None = None) -> Units:
+        """Return the units of a pool's first `limit` rows."""
+        return Units(self.unit_of(self.pools[pool][:limit]))
 
     def dataset(self, store: Store) -> Dataset:
         return load_dataset(store, self.data)

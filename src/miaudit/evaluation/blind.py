@@ -6,6 +6,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from miaudit.arrays import Floats, Mask, auc
+from miaudit.data.people import Units
+from miaudit.evaluation.significance import leak_p_value
 
 LINEAR_FEATURES, TREE_FEATURES = 256, 24
 
@@ -31,6 +33,21 @@ def blind_test(features: Floats, member: Mask) -> Blind:
     # The two depend on each other. However much, their mean varies no more than either.
     p_value = float(ndtr(-np.mean(deviates)))
     return Blind(float(np.mean(areas)), p_value, np.abs(_contrasts(standard, member)).max(axis=0))
+
+
+def blind_test_of_people(features: Floats, member: Mask, people: Units) -> Blind:
+    """Test the means of each person's features and, as a last feature, their number of records.
+
+    A person's score is a sum, so that number could fake a leak. It gets a test of its own too,
+    which many other features cannot dilute.
+    """
+    member, counts = member[people.starts], np.log(people.sizes, dtype=features.dtype)
+    blind = blind_test(np.column_stack([people.mean(features), counts]), member)
+    by_count = 2 * min(leak_p_value(side, counts) for side in (member, ~member))
+    if by_count >= blind.p_value:
+        return blind
+    area = max(auc(member, counts), auc(~member, counts), blind.auc)
+    return Blind(area, by_count, np.r_[blind.contrast[:-1], np.inf])
 
 
 def _contrasts(features: Floats, member: Mask) -> Floats:

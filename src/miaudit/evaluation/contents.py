@@ -31,7 +31,10 @@ class StoredMembers:
     holds_trees: bool
 
 
-def count_stored(store: Store, table: str, member: Mask, copies: Ints) -> StoredMembers:
+def count_stored(
+    store: Store, table: str, member: Mask, copies: Ints, people: Ints | None
+) -> StoredMembers:
+    """Count in records. Given each record's person, a string is rare if few people have it."""
     findings = load_findings(store, table)
     exposed: set[int] = set()
     counts: dict[str, dict[str, int]] = defaultdict(lambda: {"rows": 0, "strings": 0})
@@ -41,7 +44,8 @@ def count_stored(store: Store, table: str, member: Mask, copies: Ints) -> Stored
             exposed.update(members)
     for step, candidates in findings["strings"]:
         members = [each for each in candidates if member[each]]
-        if 0 < copies[members].sum() < FEWEST_TO_SHARE_A_STRING:
+        owners = copies[members].sum() if people is None else len(set(people[members]))
+        if 0 < owners < FEWEST_TO_SHARE_A_STRING:
             counts[step]["strings"] += 1
             exposed.update(members)
     holders = [Holder(step, **own) for step, own in counts.items()]

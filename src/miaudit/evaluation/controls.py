@@ -1,7 +1,7 @@
 """Tests of whether the target behaves as a model of its recipe, trained on its members, would.
 
 Each gives a p-value, which is 1 for a difference that is too small to matter. Arrays about the
-references have the shape (references, records).
+references have the shape (references, units), where a unit is a record or a person.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,14 +24,13 @@ BETTER_THAN_CHANCE_Z, SHUFFLES = 2.0, 50
 REFIT_DISTANCE = 0.25  # as a share of the nearest reference's
 
 
-def utility_test(target: Floats, references: Floats, used: Mask) -> tuple[float, float]:
-    """The references' utility where `used`, and a p-value for the target's being far from it."""
-    by_record = references.mean(axis=0, where=used)
-    gaps = target - by_record
+def utility_test(target: Floats, references: Floats, used: Mask) -> float:
+    """Whether the target's utility is far from that of the references, where they are `used`."""
+    gaps = target - references.mean(axis=0, where=used)
     by_model = ((references - target) * used).sum(axis=1) / used.sum(axis=1).clip(min=1)
     error = gaps.std() / np.sqrt(len(gaps))
     p_value = _p_value(abs(gaps.mean()), TOLERATED_UTILITY_GAP, error, by_model)
-    return float(by_record.mean()), min(1, 2 * p_value)
+    return min(1, 2 * p_value)
 
 
 def beats_chance(utility: Callable[[Floats, Array], Floats], values: Floats, labels: Array) -> bool:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from miaudit.arrays import Floats
+from miaudit.arrays import Floats, Ints
 from miaudit.attacks.choice import strongest
 from miaudit.attacks.stage import load_scores
 from miaudit.data.splits import Split
 from miaudit.evaluation.worst_case import Scored
-from miaudit.specs import JudgedAttack
+from miaudit.specs import JudgedAttack, Pool
 from miaudit.store.entries import Store
 
 
@@ -25,14 +25,18 @@ class Outcome:
 
 def load_outcome(store: Store, spec: JudgedAttack, split: Split) -> Outcome:
     scores, held_out, _ = load_scores(store, spec.key)
-    candidates, references = split.pools["candidates"], []
+    candidates, references = _unit_numbers(split, "candidates"), []
     for pool, (member, own) in zip(spec.held_out, held_out, strict=False):
         # A pool of candidates lists them in their order.
-        covered = np.isin(candidates, split.pools[pool][: len(own)])
+        covered = np.isin(candidates, _unit_numbers(split, pool)[: len(own)])
         if covered.sum() == len(own):
             references.append(Scored(np.zeros_like(covered), np.full(len(covered), np.nan)))
             references[-1].member[covered], references[-1].scores[covered] = member, own
     return Outcome(spec, scores, Scored(*held_out[0]) if held_out else None, references)
+
+
+def _unit_numbers(split: Split, pool: Pool) -> Ints:
+    return split.unit_of(split.pools[pool])[split.units(pool).starts]
 
 
 def choose_headline(outcomes: dict[str, Outcome]) -> str:

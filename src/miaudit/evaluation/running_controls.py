@@ -8,7 +8,7 @@ from miaudit.arrays import Array, Floats, Mask, auc, loss_of_margin
 from miaudit.config.tasks import task_class
 from miaudit.data.splits import Split
 from miaudit.evaluation import controls
-from miaudit.evaluation.blind import blind_test
+from miaudit.evaluation.blind import blind_test, blind_test_of_people
 from miaudit.evaluation.outcomes import Outcome, choose_headline
 from miaudit.evaluation.significance import leak_p_value
 from miaudit.evaluation.worst_case import FPR, Scored, pooled_roc
@@ -53,6 +53,7 @@ def run_controls(
     outcomes: dict[str, Outcome],
     headline: str,
 ) -> Controls:
+    """`member` is by record. The tests are by unit, since a person's records are alike."""
     count, tables = len(member), [load_table(store, key) for key in (spec.target, *spec.references)]
     task, labels, floor = (
         task_class(tables[0].task),
@@ -64,23 +65,30 @@ def run_controls(
     utilities = np.array([task.utility(each, labels) for each in values])
     inside = np.array([table.member for table in tables[1:]], bool)
     inside = inside.reshape(-1, len(tables[0].labels))[:, :count]
+    units = split.units("candidates", count)
+    unit_member, unit_inside = member[units.starts], inside[:, units.starts]
+    unit_utilities = units.mean(utilities.T).T
 
     def utility(side: Mask, used: Mask) -> tuple[float, float] | tuple[None, None]:
         if not (rows := side & used.any(axis=0)).any():
             return None, None
-        return controls.utility_test(utilities[0, rows], utilities[1:, rows], used[:, rows])
+        own, used_units = unit_utilities[:, rows[units.starts]], used[:, units.starts]
+        p_value = controls.utility_test(own[0], own[1:], used_units[:, rows[units.starts]])
+        return float(utilities[1:, rows].mean(axis=0, where=used[:, rows]).mean()), p_value
 
     blind_auc, blind, differing = _blind_control(store, split, member, labels, margins[1:], ~inside)
     (on_members, fit), (on_others, accuracy) = utility(member, inside), utility(~member, ~inside)
     if fit is None or spec.substitute:
         fit = float(controls.beats_chance(task.utility, values[0][member], labels[member]))
-    swapped = leak_p_value(~member, outcomes[headline].scores)
+    swapped = leak_p_value(~unit_member, outcomes[headline].scores)
     p_values = {"blind": blind, "swapped": swapped, "fit": fit, "accuracy": accuracy}
     expected = None
     if spec.references and not spec.substitute:
-        own, *theirs = np.exp(-loss_of_margin(margins))
-        expected, p_values["expected_leak"] = _expected_leak(member, outcomes)
-        p_values["agreement"] = controls.agreement_test(own, member, np.array(theirs), inside)
+        own, *theirs = units.mean(np.exp(-loss_of_margin(margins)).T).T
+        expected, p_values["expected_leak"] = _expected_leak(unit_member, outcomes)
+        p_values["agreement"] = controls.agreement_test(
+            own, unit_member, np.array(theirs), unit_inside
+        )
         if spec.online and len(theirs) >= 4 and not spec.labels_only:
             p_values["refit"] = float(not controls.is_the_references_mean(own, np.array(theirs)))
         p_values["size"] = _size_control(store, spec)
@@ -127,7 +135,7 @@ def _blind_control(
     examples = load_examples(store, split.data)
     features, feature_names = examples.features
     most = min(len(member), BLIND_RECORDS, len(features), BLIND_NUMBERS // (1 + features.shape[1]))
-    rows = slice(most)
+    rows, units = slice(most), split.units("candidates", most)
     features, labels = features[split.pools["candidates"][rows]], labels[rows]
     if labels.dtype.kind == "f":
         blocks = {"the label": labels[:, None]}
@@ -140,7 +148,12 @@ def _blind_control(
         difficulty = (margins * out).sum(axis=0) / out.sum(axis=0).clip(1)
         blocks["how hard the records are"] = difficulty[rows, None]
     names = [*feature_names, *(n for n, block in blocks.items() for _ in block.T)]
-    blind = blind_test(np.hstack([features, *blocks.values()], dtype=np.float32), member[rows])
+    features = np.hstack([features, *blocks.values()], dtype=np.float32)
+    if split.people is None:
+        blind = blind_test(features, member[rows])
+    else:
+        names.append("the number of records a person")
+        blind = blind_test_of_people(features, member[rows], units)
     telling = [
         names[i] for i in np.argsort(-blind.contrast) if blind.contrast[i] > TELLING_CONTRAST
     ]

@@ -10,6 +10,7 @@ from miaudit.arrays import Floats, Ints, Mask
 from miaudit.attacks.stage import load_objection, load_scores
 from miaudit.config.tasks import task_class
 from miaudit.data.membership import load_membership
+from miaudit.data.splits import load_split
 from miaudit.errors import AuditError
 from miaudit.evaluation.metrics import measure
 from miaudit.evaluation.roc import Roc
@@ -40,7 +41,7 @@ def load_metrics(store: Store, key: str) -> dict[str, Any]:
 
 
 def load_outcome(store: Store, key: str) -> tuple[Mask, Floats]:
-    """The candidates' membership, and their scores."""
+    """The membership and the score of each attacked record, or of each person."""
     with np.load(store.file("evaluations", key, FILE)) as saved:
         return saved["member"], saved["score"]
 
@@ -57,7 +58,8 @@ def _evaluate(store: Store, spec: EvaluationSpec) -> None:
     shadow = Roc.of(*held_out[0]) if held_out else threshold
     if shadow is None:  # with no model to set it on, the attacker names the declared share
         shadow = float(np.quantile(scores, 1 - store.facts("splits", spec.split).get("share", 0.5)))
-    attacked = member[: len(scores)]
+    firsts = load_split(store, spec.split).units("candidates").starts[: len(scores)]
+    attacked = member[firsts]
     if min(attacked.sum(), (~attacked).sum()) < 2:
         raise AuditError(f"{len(scores)} candidates are too few to evaluate. Raise `candidates`.")
     table = load_table(store, spec.target_logits)
@@ -81,7 +83,7 @@ def _evaluate(store: Store, spec: EvaluationSpec) -> None:
         metrics["fidelity"] = (copied == predicted[~member]).mean()
         metrics["surrogate_accuracy"] = (copied == table.labels[~member]).mean()
     with store.create("evaluations", spec.key) as entry:
-        records = table.records[: len(scores)]
+        records = table.records[firsts]
         np.savez(entry.folder / FILE, record=records, member=attacked, score=scores, **predictions)
         entry.facts["metrics"] = metrics
     log.debug("Evaluated %s: AUC %.3f", spec.attack, metrics["auc"])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Array, Ints, Mask
+from miaudit.data.people import Units
 
 SMALLEST_GROUP = 20
 MOST_GROUPS = 1_000
@@ -22,6 +23,13 @@ class Subgroup:
     rows: Ints
     listed: bool
     """Whether a report may give its size and its figures."""
+
+
+def rarest_values(values: Array, people: Units) -> Array:
+    """Return a value for each person: of those that their records have, the rarest overall."""
+    codes, _ = pd.factorize(values, use_na_sentinel=False)
+    order = np.lexsort((codes, np.bincount(codes)[codes], people.numbers()))
+    return values[order[people.starts]]
 
 
 def find_subgroups(kind: Kind, values: Array, member: Mask, ids: Array | None) -> list[Subgroup]:

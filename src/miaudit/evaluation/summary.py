@@ -8,6 +8,7 @@ import numpy as np
 from miaudit.arrays import Array, auc
 from miaudit.attacks.stage import load_objection
 from miaudit.data.membership import load_annotations
+from miaudit.data.people import Units
 from miaudit.data.splits import Split, load_split
 from miaudit.errors import AuditError
 from miaudit.evaluation.contents import StoredMembers, count_stored
@@ -15,7 +16,13 @@ from miaudit.evaluation.exposure import epsilon_lower_bound
 from miaudit.evaluation.outcomes import Outcome, choose_headline, load_outcome
 from miaudit.evaluation.running_controls import Controls, run_controls
 from miaudit.evaluation.stage import load_metrics
-from miaudit.evaluation.subgroups import SMALLEST_GROUP, Kind, Subgroup, find_subgroups
+from miaudit.evaluation.subgroups import (
+    SMALLEST_GROUP,
+    Kind,
+    Subgroup,
+    find_subgroups,
+    rarest_values,
+)
 from miaudit.evaluation.verdict import (
     CONTROL_LEVELS,
     LEAK_LEVEL,
@@ -69,13 +76,18 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
     known.setdefault("copies", np.ones(len(known["member"]), int))
     stored = None
     if spec.contents:
-        stored = count_stored(store, spec.contents, known["member"], known["copies"])
+        people = None if split.people is None else split.units("candidates").numbers()
+        stored = count_stored(store, spec.contents, known["member"], known["copies"], people)
     if names := store.facts("data", split.data[0])["class_names"]:
         known["class"] = np.array(names)[table.labels]
     count = len(next(iter(outcomes.values())).scores)
-    known = {name: own[:count] for name, own in known.items()}
-    member, headline = known["member"], choose_headline(outcomes)
-    controls = run_controls(store, spec, split, member, outcomes, headline)
+    rows = split.units("candidates").sizes[:count].sum()
+    known = {name: own[:rows] for name, own in known.items()}
+    by_record, headline = known["member"], choose_headline(outcomes)
+    controls = run_controls(store, spec, split, by_record, outcomes, headline)
+    if split.people is not None:
+        known = _by_person(known, split.units("candidates", rows))
+    member = known["member"]
 
     whole, answers = _judge(outcomes, known, controls), None
     queries = {name: own for name, own in outcomes.items() if not own.spec.reads_file}
@@ -91,6 +103,9 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
         "gate": _gate(spec, verdict, whole.found, controls, stored, [*failed, *missing]),
         "missing": missing,
         "task": table.task,
+        "unit": "record" if split.people is None else "person",
+        "member_records": int(by_record.sum()),
+        "nonmember_records": int((~by_record).sum()),
         "release": spec.release,
         "answers": answers and _result(store, spec, answers, answers.verdict),
         "stored_records": stored and stored.count,
@@ -117,6 +132,17 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
         "differing": controls.differing if "blind" in failed else [],
         "by_class": _listed(whole, "class") if "class" in known else None,
         "by_group": _listed(whole, "group") if "group" in known else None,
+    }
+
+
+def _by_person(known: dict[str, Array], people: Units) -> dict[str, Array]:
+    """Return each person's membership, class and group, from those of the records."""
+    return {
+        "member": known["member"][people.starts],
+        "copies": np.ones(len(people), int),
+        **{
+            kind: rarest_values(known[kind], people) for kind in ("class", "group") if kind in known
+        },
     }
 
 

@@ -61,6 +61,8 @@ class Design(ABC):
     substitute = False
     """Whether the references differ from the target in recipe, data or size."""
     labels_only = False
+    by_person = False
+    """Whether the split keeps each person's records together, so that people are scored."""
     release: Release | None = None
     """What the attacker is given. None for as much as the attacks need."""
     has_file = True

@@ -15,6 +15,7 @@ from miaudit.specs import (
     EvaluationSpec,
     JudgedAttack,
     ModelSpec,
+    PeopleSpec,
     Pool,
     Result,
     ScoreSpec,
@@ -125,6 +126,7 @@ class Planner:
 
     def _attack(self, name: str, attack: BaseAttack, needs: Needs, setups: Setups) -> AttackSpec:
         design, trial = self._design, cache(lambda setup: self._trial(setup, needs))
+        people = PeopleSpec(split=design.split, held_out=tuple(s.pool for s in setups.held_out))
         spec = AttackSpec(
             key="",
             name=name,
@@ -135,12 +137,14 @@ class Planner:
             held_out=tuple(map(trial, setups.held_out)),
             data=design.data if needs.every_record else (),
             parts=dict(self._judged) if needs.combines else {},
+            people=people if design.by_person else None,
         )
         key = make_key(spec, design.code(digests.attack_code, type(attack)))
         tables = dict.fromkeys(key for each in spec.trials() for key in each.tables())
         spec = spec.model_copy(update={"key": key})
         parts = (part.key for part in spec.parts.values())
-        return self._graph.add(spec, [*spec.data, *tables, *parts], design.label)
+        split = design.split if design.by_person else None
+        return self._graph.add(spec, [*spec.data, *tables, *parts, split], design.label)
 
     def _evaluation(self, attack: AttackSpec, needs: Needs) -> str:
         design = self._design

@@ -14,7 +14,7 @@ class Records:
     inputs: Inputs
     labels: Array
     about: pd.DataFrame
-    """Each record's `row` in its source, any `id`, `group` and `weight`; `source` once joined."""
+    """Each record's `row`, any `id`, `person`, `group` and `weight`, and `source` once joined."""
 
     @classmethod
     def of(cls, inputs: Inputs, labels: Array, **about: Array | None) -> "Records":

@@ -22,7 +22,7 @@ from miaudit.data.table_files import is_parquet
 from miaudit.errors import AuditError
 from miaudit.models.base import Expectation
 from miaudit.records.records import Records
-from miaudit.records.table import read_table_file, table_records
+from miaudit.records.table import about_columns, read_table_file, table_records
 
 LABEL_NAMES = ("y", "label", "labels", "target", "targets", "arr 1")
 
@@ -75,6 +75,8 @@ def _has_images(path: Path) -> bool:
 
 
 def _image_records(path: Path, settings: AuditSettings) -> Records:
+    if settings.person:
+        raise AuditError(f"{path} holds images alone. --person needs a table or a .npz file.")
     names = None
     if files := sorted(path.glob("*.parquet")) if path.is_dir() else [path]:
         pixels, labels = read_parquet_images(files, settings.label, side=settings.image_size)
@@ -113,7 +115,9 @@ def _read_numpy(path: Path, settings: AuditSettings, expects: Expectation) -> Re
     names = {plain_name(name): name for name in arrays}
     wanted = (plain_name(settings.label or "y"), *LABEL_NAMES)
     labels = arrays.pop(next((names[name] for name in wanted if name in names), None), None)
-    about = {"id": arrays.pop(settings.id, None), "group": arrays.pop(settings.group, None)}
+    columns = about_columns(settings)
+    about = {key: arrays.get(name) for key, name in columns.items()}
+    arrays = {name: own for name, own in arrays.items() if name not in columns.values()}
     weights = arrays.pop(settings.weight, None)
     if labels is None or len(arrays) != 1:
         raise AuditError(
@@ -129,8 +133,8 @@ def _array_records(
 ) -> Records:
     if inputs.ndim == 0 or not inputs.shape[0]:
         raise AuditError(f"{name} has no records.")
-    for key, column in (("id", settings.id), ("group", settings.group)):
-        if column and getattr(about.get(key), "shape", None) != inputs.shape[:1]:
+    for key, column in about_columns(settings).items():
+        if getattr(about.get(key), "shape", None) != inputs.shape[:1]:
             raise AuditError(f"{name} has no '{column}' for each record.")
     labels = _labels(labels, inputs, name)
     return Records.of(pd.DataFrame({"0": inputs}) if inputs.ndim == 1 else inputs, labels, **about)

@@ -27,7 +27,7 @@ def read_table_file(path: Path, settings: AuditSettings, expects: Expectation) -
     options = settings.model_dump(include={"columns", "decimal", "encoding", "sheet"})
     drop = settings.drop if is_parquet(path) else ()
     file = TableFile(kind="table", path=path, label=label, drop=drop, **options)
-    text_names = {plain_name(name) for name in (label, settings.id) if name}
+    text_names = {plain_name(name) for name in (label, *settings.id_columns)}
 
     def is_text(name: str) -> bool:
         known = (value.strip() for value in known_values(name, expects) if isinstance(value, str))
@@ -63,7 +63,7 @@ def table_records(
     expects: Expectation,
 ) -> Records:
     """Return a frame's records. Without `labels`, one of its columns holds them."""
-    index_is_id = bool(settings.id) and settings.id == frame.index.name
+    index_is_id = frame.index.name in settings.id_columns
     frame = frame.rename(columns=str).reset_index(drop=not index_is_id)
     if frame.empty:
         raise AuditError(f"{source} has no records.")
@@ -75,9 +75,14 @@ def table_records(
         labels = column(_label_column(settings, source))
     used = _feature_columns(frame, source, settings, expects)
     inputs = frame[used].set_axis(_model_columns(list(frame), expects) or used, axis=1)
-    about = {"id": settings.id, "group": settings.group}
-    about["weight"] = _weight_column(frame, source, settings)
+    about = about_columns(settings) | {"weight": _weight_column(frame, source, settings)}
     return Records.of(inputs, labels, **{key: column(name) for key, name in about.items() if name})
+
+
+def about_columns(settings: AuditSettings) -> dict[str, str]:
+    """Return the user's names of the columns `id`, `person` and `group`, for those given."""
+    columns = {"id": settings.id, "person": settings.person, "group": settings.group}
+    return {key: name for key, name in columns.items() if name}
 
 
 def _weight_column(frame: pd.DataFrame, source: Path | str, settings: AuditSettings) -> str | None:
@@ -100,7 +105,8 @@ def _feature_columns(
     names = list(frame)
     if expects.columns:
         return find_columns(_model_columns(names, expects), names, source)
-    unused = {plain_name(name) for name in (settings.label, settings.id, settings.weight) if name}
+    named = settings.label, settings.weight, *settings.id_columns
+    unused = {plain_name(name) for name in named if name}
     unused |= {plain_name(find_column(name, names, source)) for name in settings.drop}
     used = [name for name in names if plain_name(name) not in unused]
     if settings.group:

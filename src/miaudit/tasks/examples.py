@@ -1,5 +1,6 @@
 """Labelled records in the form that a model of any kind takes, and that model's values on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,10 +32,10 @@ class Examples:
     """The records' sample weights, which only training and the blind control read."""
 
     def __init__(
-        self, inputs: Inputs, labels: Array, task: Task, donors: int, id_column: str | None = None
+        self, inputs: Inputs, labels: Array, task: Task, donors: int, id_columns: Sequence[str] = ()
     ) -> None:
         self.inputs, self.labels, self.task = inputs, labels, task
-        self._donors, self._id_column = donors, id_column
+        self._donors, self._id_columns = donors, set(map(plain_name, id_columns))
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -58,8 +59,8 @@ class Examples:
     def features(self) -> tuple[Array, list[str]]:
         """Numbers to compare records by, for as many as fit, and the column behind each number."""
         inputs = self.inputs
-        if isinstance(inputs, pd.DataFrame) and self._id_column:
-            inputs = inputs[[n for n in inputs if plain_name(n) != plain_name(self._id_column)]]
+        if isinstance(inputs, pd.DataFrame) and self._id_columns:
+            inputs = inputs[[n for n in inputs if plain_name(n) not in self._id_columns]]
         features = Features(inputs, FEATURE_IMAGE_SIDE)
         width = features(take(inputs, slice(1))).size
         rows = features(take(inputs, slice(max(1_000, FEATURE_NUMBERS // width))))
