@@ -27,6 +27,7 @@ members that are not candidates. `random` stands for made-up inputs. An audit's 
 Role = Literal[
     "target",  # the members: a secret half of the candidates
     "decoy",  # is the target in a control, and has seen no candidate
+    "base",  # none of the data: the model that the others were fine-tuned from
     "shadow",  # a half of the shadow's pool
     "stand_in",  # a half of the candidates that the attacker draws: the online shadow
     "reference",  # a fresh half of the reference pool
@@ -110,6 +111,7 @@ class TrialSpec(Settings):
     model: Tables
     references: tuple[Tables, ...]
     population: "TrialSpec | None" = None
+    base: Tables | None = None
     scored: int = 0
     """Which of the pools is to be scored."""
 
@@ -117,6 +119,7 @@ class TrialSpec(Settings):
         return [
             self.model,
             *self.references,
+            *filter(None, [self.base]),
             *(self.population.models() if self.population else ()),
         ]
 

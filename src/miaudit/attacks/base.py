@@ -70,6 +70,10 @@ class Needs:
     data: tuple[Modality, ...] = ("table", "images", "text")
     reads_logits: bool = False
     """Whether it reads the class logits themselves, and not only the task's signal."""
+    reads_tokens: bool = False
+    """Whether it reads a language model's signals for each token."""
+    base: bool = False
+    """Whether trials have the model that the others were fine-tuned from."""
     combines: bool = False
     """Whether its input is the scores of the other attacks on the same model."""
     proviso: str = ""
@@ -102,7 +106,8 @@ class Needs:
     def assumes(self) -> str:
         similar = self.extraction or (not self.online and (self.references or self.learns))
         parts = [self.access, similar and "similar data", self.online and "known candidates"]
-        return ", ".join(part for part in [*parts, self.proviso] if isinstance(part, str) and part)
+        parts += [self.base and "base model", self.proviso]
+        return ", ".join(part for part in parts if isinstance(part, str) and part)
 
 
 class BaseAttack(Settings):

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from miaudit.arrays import Floats, Mask, loss_of_margin
 from miaudit.config.tasks import task_class
+from miaudit.data.tokens import Tokens
 from miaudit.errors import AuditError, InapplicableError
 
 if TYPE_CHECKING:
@@ -54,6 +56,13 @@ class Outputs:
         """The logits, of shape (records, views, classes). They are read anew, to spare memory."""
         return self._read_logits().values
 
+    @cached_property
+    def tokens(self) -> Tokens:
+        """A language model's signals for each token."""
+        tokens = self._read_logits().tokens
+        assert tokens is not None
+        return tokens
+
     @property
     def loss(self) -> Floats:
         """The cross-entropy, averaged over views."""
@@ -72,6 +81,8 @@ class Trial:
     """The records themselves, each as a row of numbers, if the attack asked for every record."""
     scored: slice = field(default_factory=lambda: slice(None))
     """The records to score. The others are there as context."""
+    base: Outputs | None = None
+    """The model that the others were fine-tuned from, if the attack asked for it."""
 
     @property
     def trained_on(self) -> Mask:

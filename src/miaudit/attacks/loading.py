@@ -42,7 +42,8 @@ class TrialLoader:
         return self._trials[name]
 
     def _trial(self, spec: TrialSpec) -> Trial:
-        models = {repr(each): each for each in (spec.model, *spec.references)}
+        asked = spec.model, *spec.references, *filter(None, [spec.base])
+        models = {repr(each): each for each in asked}
         new = [name for name in models if name not in self._outputs]
         self._outputs |= zip(new, in_threads(self._read, map(models.__getitem__, new)), strict=True)
         keys = next(iter(spec.model.values()))
@@ -53,6 +54,7 @@ class TrialLoader:
             self(spec.population) if spec.population else None,
             self._inputs(keys) if self._data else None,
             slice(*ends[spec.scored : spec.scored + 2].tolist()),
+            self._outputs[repr(spec.base)] if spec.base else None,
         )
 
     def _read(self, tables: Tables) -> Outputs:

@@ -66,6 +66,12 @@ class AuditDesign(Design):
         facts = {"data": list(self.data), "size": size, "known": size, "share": share}
         self.store.hold("splits", self.split, Split(list(self.data), self.pools, people), facts)
 
+    def hold_base(self, model: object) -> str:
+        """Add the model that the target was fine-tuned from, and return its key."""
+        self.base = self._add_model(uuid4().hex, "base", 0)
+        self.store.hold("models", self.base, model, {"arrays": []})
+        return self.base
+
     @abstractmethod
     def reference(self, role: Role, index: int) -> str:
         """The key of an `online` reference, or of an offline one, whose role is `reference`."""

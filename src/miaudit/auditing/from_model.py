@@ -129,7 +129,8 @@ def _ask_target(
         candidates.inputs, of_label[candidates.labels], task, attacked, settings.id_columns
     )
     examples.weights = candidates.weights
-    return Fitted(model, examples, task.values(model, predictions)), candidates, membership
+    target = Fitted(model, examples, task.values(model, predictions), task.tokens(predictions))
+    return target, candidates, membership
 
 
 def _closest(

@@ -1,7 +1,6 @@
 """The design of an audit whose models have all been trained and queried already."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -69,10 +68,7 @@ class GivenTables(AuditDesign):
     def add_table(self, spec: ScoreSpec, *helpers: str) -> str:
         table, rows = self._tables[spec.model], self.pools[spec.pool]
         chosen = slice(len(rows)) if spec.pool == "candidates" else rows  # a slice copies nothing
-        parts: dict[str, Any] = {
-            name: own[chosen] for name, own in vars(table).items() if isinstance(own, np.ndarray)
-        }
-        table = replace(table, **parts)
+        table = table[chosen]
         hold_table(
             self.store, spec, table if spec.query.kind == "logits" else predicted_classes(table)
         )

@@ -53,6 +53,8 @@ class TrainedReferences(AuditDesign):
         )
         self.task, self.labels_only = examples.task.name, examples.task.labels_only
         self.modality = "images" if examples.inputs.ndim > 2 else "table"
+        if examples.task.has_tokens:
+            self.modality = "text"
         self.gradients = frozenset()
         self._has_gradients = target.model.has_gradients and not self.labels_only
         # The candidates are in random order, so the last are as good a sample as the first.
@@ -77,6 +79,8 @@ class TrainedReferences(AuditDesign):
         )
         facts = {"arrays": [], "noted_share": noted_share(target.model, candidates.target_size)}
         store.hold("models", self.target, target, facts)
+        if base := target.model.base_model():
+            self.hold_base(Fitted(base, examples))
 
     def use(self, function: TrainingFunction) -> None:
         """Train the references that are planned from now on with `function`."""

@@ -14,6 +14,7 @@ DEFAULT_TASK = "classification"
 TASKS = {
     "classification": "miaudit.tasks.classification:Classification",
     "regression": "miaudit.tasks.regression:Regression",
+    "causal_lm": "miaudit.tasks.causal_lm:CausalLm",
 }
 
 

@@ -114,6 +114,10 @@ class Model(ABC):
         """Return the model's own training recipe, if it carries one."""
         return None
 
+    def base_model(self) -> "Model | None":
+        """Return the model that this one was fine-tuned from, if it is at hand."""
+        return None
+
     def predict(self, inputs: Inputs) -> Array:
         """Return a classifier's labels or scores (see `Reading`), or a regressor's values."""
         count, width = inputs.shape[0], prod(inputs.shape[1:])

@@ -51,6 +51,8 @@ class Design(ABC):
     data: tuple[str, ...]
     split: str
     target: str
+    base: str | None = None
+    """The key of the model that the target was fine-tuned from, if the design has it."""
     recipe: Recipe
     """That of the attacker's networks, and of the references unless the design has another."""
     allowance: Allowance

@@ -111,6 +111,10 @@ class Planner:
         design = self._design
         if needs.needs_classes and not task_class(design.task).has_classes:
             raise InapplicableError(f"needs a classifier, and the task is {design.task}.")
+        if needs.reads_tokens and not task_class(design.task).has_tokens:
+            raise InapplicableError(f"needs a language model, and the task is {design.task}.")
+        if needs.base and not design.base:
+            raise InapplicableError("needs the base model, from before the fine-tuning.")
         if design.modality not in needs.data:
             raise InapplicableError(f"needs {' or '.join(needs.data)}.")
         if needs.access == "weights" and design.release not in (None, "file"):
@@ -178,7 +182,7 @@ class Planner:
 
     def _models_behind(self, tables: list[str]) -> set[str]:
         """The attacker's models that the tables depend on."""
-        behind = self._graph.ancestry(tables) - {self._design.target}
+        behind = self._graph.ancestry(tables) - {self._design.target, self._design.base}
         return {key for key in behind if isinstance(self._graph.specs[key], ModelSpec)}
 
     def _columns(self, name: str, needs: Needs, setups: Setups) -> Columns:
@@ -202,6 +206,7 @@ class Planner:
     def _trial(self, setup: Setup, needs: Needs) -> TrialSpec:
         references = setup.references or self._derived_references(setup, needs)
         model = self._surrogate(setup.model, needs) if needs.extraction else setup.model
+        base = self._design.base if needs.base else None
 
         def tables(key: str, pools: tuple[Pool, ...], queries: tuple[Query, ...]) -> Tables:
             return {q.kind: tuple(table(key, each, q) for each in pools) for q in queries}
@@ -215,6 +220,7 @@ class Planner:
             return TrialSpec(
                 model=tables(model, pools, needs.of_model),
                 references=tuple(tables(key, pools, needs.of_references) for key in references),
+                base=tables(base, pools, needs.of_model) if base else None,
             )
 
         pools, population = setup.context or (setup.pool,), None

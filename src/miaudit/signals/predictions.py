@@ -16,8 +16,9 @@ def score_fitted(store: Store, spec: ScoreSpec) -> None:
     fitted, started = load_fitted(store, spec.model), time.perf_counter()
     examples, rows = fitted.examples, load_split(store, spec.split).pools[spec.pool][: spec.limit]
     views = spec.query.views if isinstance(spec.query, Logits) else 1
-    values = fitted.on_views(rows, views, derive_seed(spec.view_seed, spec.pool))
+    values, tokens = fitted.on_views(rows, views, derive_seed(spec.view_seed, spec.pool))
     member = trained_on(store, spec.model, rows)
-    table = ScoreTable(rows, examples.labels[rows], member, values, task=examples.task.name)
+    labels, task = examples.labels[rows], examples.task.name
+    table = ScoreTable(rows, labels, member, values, task=task, tokens=tokens)
     table = table if isinstance(spec.query, Logits) else predicted_classes(table)
     save_table(store, spec, table, views * len(rows), time.perf_counter() - started)

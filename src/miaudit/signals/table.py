@@ -12,7 +12,9 @@ from safetensors.numpy import load_file, save_file
 
 from miaudit.arrays import NEVER, Array, Floats, Ints, Mask
 from miaudit.config.tasks import DEFAULT_TASK, task_class
+from miaudit.data.tokens import Tokens
 from miaudit.errors import AuditError
+from miaudit.signals.token_columns import TOKENS_VERSION, read_tokens, token_columns
 from miaudit.specs import ScoreSpec
 from miaudit.store.entries import Store, check_format
 
@@ -35,6 +37,17 @@ class ScoreTable:
     task: str = DEFAULT_TASK
     objection: str = ""
     """Why the query does not apply to the model, if it does not. The values are then 0."""
+    tokens: Tokens | None = None
+    """The signals of each token, if the task has such. There is one view then."""
+
+    def __getitem__(self, rows: slice | Ints | Mask) -> "ScoreTable":
+        """Return the table of some records. A slice copies none of the values."""
+        parts: dict[str, Any] = {
+            name: own[rows]
+            for name, own in vars(self).items()
+            if isinstance(own, np.ndarray | Tokens)
+        }
+        return replace(self, **parts)
 
 
 def predicted_classes(table: ScoreTable) -> ScoreTable:
@@ -56,6 +69,9 @@ def write_table(path: Path, table: ScoreTable) -> None:
     }
     metadata = {"format_version": str(FORMAT_VERSION), "kind": table.kind, "task": table.task}
     metadata |= {"objection": table.objection} if table.objection else {}
+    if table.tokens:
+        columns |= token_columns(table.tokens)
+        metadata["tokens_version"] = str(TOKENS_VERSION)
     pq.write_table(
         pa.table(columns, metadata=metadata), path, use_dictionary=["record", "view", "label"]
     )
@@ -84,6 +100,7 @@ def read_table(path: Path) -> ScoreTable:
         kind=kind,
         task=metadata.get(b"task", DEFAULT_TASK.encode()).decode(),
         objection=metadata.get(b"objection", b"").decode(),
+        tokens=read_tokens(table, path) if b"tokens_version" in metadata else None,
     )
 
 
@@ -148,7 +165,7 @@ def load_findings(store: Store, key: str) -> dict[str, Any]:
 def _signals(table: ScoreTable) -> ScoreTable:
     values = table.values.astype(np.float32, copy=False)
     signals = task_class(table.task).signal(values, table.labels)
-    return replace(table, values=signals[:, :, None], kind="signals")
+    return replace(table, values=signals[:, :, None], kind="signals", tokens=None)
 
 
 def _facts(spec: ScoreSpec, table: ScoreTable, queries: int) -> dict[str, Any]:
@@ -165,4 +182,6 @@ def _joined(tables: list[ScoreTable]) -> ScoreTable:
     joined: dict[str, Any] = {
         name: np.concatenate([getattr(t, name) for t in tables]) for name in arrays
     }
+    if first.tokens:
+        joined["tokens"] = Tokens.joined([t.tokens for t in tables if t.tokens])
     return replace(first, **joined)

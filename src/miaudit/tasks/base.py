@@ -9,6 +9,7 @@ import numpy as np
 from miaudit.arrays import Array, Floats, Mask
 
 if TYPE_CHECKING:
+    from miaudit.data.tokens import Tokens
     from miaudit.models.base import Model
     from miaudit.records.labels import Labels
     from miaudit.records.records import Records
@@ -29,6 +30,8 @@ class Task(ABC):
     utility_format: ClassVar[str] = ".3f"
     has_classes: ClassVar[bool] = False
     """Whether the values are class logits. Some attacks need those, and not just the signal."""
+    has_tokens: ClassVar[bool] = False
+    """Whether a score table has signals for each token of a record, beside the values."""
     standardises_labels: ClassVar[bool] = True
     """Whether labels that are no classes are scaled to mean 0 and variance 1."""
 
@@ -82,6 +85,10 @@ class Task(ABC):
     @abstractmethod
     def values(self, model: "Model", predictions: Array) -> Floats:
         """A model's predictions as a score table's values, of shape (records, width)."""
+
+    def tokens(self, predictions: Array) -> "Tokens | None":
+        """A model's predictions as a score table's tokens, if the task has such."""
+        return None
 
     @abstractmethod
     def targets(self, labels: Array) -> Array:

@@ -15,6 +15,7 @@ from miaudit.data.dataset import Dataset, load_dataset
 from miaudit.data.encoding import MAX_CATEGORIES, Encoding
 from miaudit.data.features import Features, as_frame
 from miaudit.data.inputs import Inputs, take
+from miaudit.data.tokens import Tokens
 from miaudit.models.base import Model
 from miaudit.seeds import generator
 from miaudit.store.entries import Store
@@ -109,15 +110,20 @@ class Fitted:
     examples: Examples
     known: Floats | None = None
     """Its values on the first records, if it has been asked about those already."""
+    known_tokens: Tokens | None = None
 
     def values(self, inputs: Inputs) -> Floats:
         return self.examples.task.values(self.model, self.model.predict(inputs))
 
-    def on_views(self, rows: Ints, views: int, seed: int) -> Floats:
-        """Of shape (records, views, width). View 0 is the plain record."""
+    def on_records(self, rows: Ints) -> tuple[Floats, Tokens | None]:
+        """Return the values on the plain records, and any tokens, from one query each."""
         if self.known is not None and rows.max() < len(self.known):
-            plain = self.known[rows]
-        else:
-            plain = self.values(take(self.examples.inputs, rows))
+            return self.known[rows], self.known_tokens[rows] if self.known_tokens else None
+        task, predictions = self.examples.task, self.model.predict(take(self.examples.inputs, rows))
+        return task.values(self.model, predictions), task.tokens(predictions)
+
+    def on_views(self, rows: Ints, views: int, seed: int) -> tuple[Floats, Tokens | None]:
+        """The same with values of shape (records, views, width). View 0 is the plain record."""
+        plain, tokens = self.on_records(rows)
         varied = (self.examples.variation(rows, view, seed) for view in range(1, views))
-        return np.stack([plain, *map(self.values, varied)], axis=1)
+        return np.stack([plain, *map(self.values, varied)], axis=1), tokens

@@ -130,6 +130,6 @@ def _save(store: Store, spec: ModelSpec, fitted: Fitted, rows: Ints, facts: dict
         entry.facts |= {
             "recipe": spec.recipe.identity(),
             "classes": None if model.classes is None else model.classes.tolist(),
-            "train_accuracy": task.utility(fitted.on_views(rows, 1, 0), labels).mean(),
+            "train_accuracy": task.utility(fitted.on_views(rows, 1, 0)[0], labels).mean(),
             "commonest_class": task.constant_utility(labels),
         }
