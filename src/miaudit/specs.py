@@ -158,6 +158,8 @@ class AttackSpec(Spec):
     """The shadow model that the attack is fitted on."""
     held_out: tuple[TrialSpec, ...] = ()
     """Models with known members that are attacked like the target. The first sets thresholds."""
+    folds: tuple[TrialSpec, ...] = ()
+    """Without a hold-out, the fold models, whose pooled scores stand for the target's."""
     data: tuple[str, ...] = ()
     """Where the records' inputs are, for an attack that needs them."""
     parts: dict[str, JudgedAttack] = Field(default_factory=dict)
@@ -166,7 +168,7 @@ class AttackSpec(Spec):
     """Given if the unit is the person."""
 
     def trials(self) -> list[TrialSpec]:
-        return [self.target, *filter(None, [self.shadow]), *self.held_out]
+        return [self.target, *filter(None, [self.shadow]), *self.held_out, *self.folds]
 
 
 class EvaluationSpec(Spec):
@@ -175,6 +177,8 @@ class EvaluationSpec(Spec):
     split: str
     target: str
     target_logits: str
+    folds: tuple[str, ...] = ()
+    """The fold models' tables of logits, in an audit without a hold-out."""
     surrogate: str | None = None
     surrogate_logits: str | None = None
     fprs: tuple[float, ...]
@@ -192,6 +196,8 @@ class VerdictSpec(Spec):
     attacks: dict[str, JudgedAttack]
     target: str
     """The target's score table on the candidates."""
+    folds: tuple[str, ...] = ()
+    """The fold models' tables, in an audit without a hold-out."""
     references: tuple[str, ...]
     """The references' tables on the candidates."""
     online: bool

@@ -1,14 +1,17 @@
 """The attack stage: fit on the shadow, then score the target's candidates."""
 
 import logging
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from miaudit.arrays import Floats, Mask
-from miaudit.attacks.base import Attack, ShadowFreeAttack
+from miaudit.attacks.base import Attack, Scorer, ShadowFreeAttack
 from miaudit.attacks.combined import Combined, Part
-from miaudit.attacks.evidence import Rehearsal
+from miaudit.attacks.evidence import Rehearsal, Trial
+from miaudit.attacks.folds import paired, sides
 from miaudit.attacks.loading import TrialLoader
 from miaudit.attacks.people import person_scorer
 from miaudit.attacks.registry import attack_class
@@ -32,6 +35,8 @@ def run_attacks(store: Store, specs: list[AttackSpec], device: str) -> None:
                     run = _combine(store, spec) if spec.parts else _run(spec, load, device)
                     if spec.people and not spec.parts:
                         run = _by_person(store, spec, run)
+                    if "folds" in run:
+                        run = _pool_folds(run, spec.target in spec.folds)
                     np.savez(entry.folder / FILE, **run)
                 except InapplicableError as error:  # the other attacks of its job go on
                     log.log(
@@ -73,6 +78,12 @@ def _by_person(store: Store, spec: AttackSpec, run: dict[str, Any]) -> dict[str,
     split, records = load_split(store, spec.people.split), run["target"]
     score = person_scorer(attack, (run["member0"], run["scores0"]) if spec.held_out else None)
     saved = {"records": records, "target": score(records, split.units("candidates", len(records)))}
+    if spec.folds:
+        people = split.units("candidates", len(records))
+        saved["folds"] = [score(each, people) for each in run["folds"]]
+        saved["inside"] = run["inside"][:, people.starts]
+        if spec.target in spec.folds:
+            saved["records"] = paired(np.array(run["folds"]), run["inside"])[sides(len(records))]
     if "threshold" in run and attack.one_record_suffices:
         saved["threshold"] = run["threshold"]
     for i, pool in enumerate(spec.people.held_out):
@@ -97,15 +108,19 @@ def _combine(store: Store, spec: AttackSpec) -> dict[str, Any]:
 def _run(spec: AttackSpec, load: TrialLoader, device: str) -> dict[str, Any]:
     attack = attack_class(spec.name).model_validate(spec.settings)
     load.for_attack(spec)
+    trial = _without_membership(load(spec.target))
     saved: dict[str, Any]
+    scorer: Scorer
     if isinstance(attack, ShadowFreeAttack):
-        trial = load(spec.target)
-        saved = {"target": attack.score(trial), "threshold": attack.threshold(trial)}
+        scorer = attack.score
+        saved = {"target": scorer(trial), "threshold": attack.threshold(trial)}
     else:
         assert isinstance(attack, Attack)
         # An attack that learns nothing needs no shadow, and does not look at the one that it gets.
-        scorer = attack.fit(Rehearsal(load(spec.shadow or spec.target), spec.seed, device))
-        saved = {"target": scorer(trial := load(spec.target))}
+        scorer = attack.fit(
+            Rehearsal(load(spec.shadow) if spec.shadow else trial, spec.seed, device)
+        )
+        saved = {"target": scorer(trial)}
         for i, shadow in enumerate(map(load, spec.held_out)):
             assert shadow.model.member is not None
             saved |= {
@@ -113,6 +128,28 @@ def _run(spec: AttackSpec, load: TrialLoader, device: str) -> dict[str, Any]:
                 f"member{i}": shadow.model.member[shadow.scored],
             }
     is_one_each = saved["target"].shape == trial.model.labels[trial.scored].shape
+    if is_one_each and spec.folds:
+        saved["folds"] = [
+            saved["target"] if fold == spec.target else scorer(_without_membership(load(fold)))
+            for fold in spec.folds
+        ]
+        saved["inside"] = np.array([load(fold).model.member for fold in spec.folds])
     if not (is_one_each and all(np.isfinite(values).all() for values in saved.values())):
         raise AuditError(f"The attack {spec.name} did not give each record one finite score.")
     return saved
+
+
+def _pool_folds(run: dict[str, Any], target_is_a_fold: bool) -> dict[str, Any]:
+    """Give each unit a score as a member, and one as a non-member of a fold model."""
+    scores, inside = np.array(run.pop("folds")), run.pop("inside")
+    return run | {"target": paired(scores, inside, None if target_is_a_fold else run["target"])}
+
+
+def _without_membership(trial: Trial) -> Trial:
+    """Hide the attacked model's members from the attack. A fold model's tables list them."""
+    if trial.model.member is None:
+        return trial
+    model = copy(trial.model)
+    model.member = None
+    population = trial.population and _without_membership(trial.population)
+    return replace(trial, model=model, population=population)

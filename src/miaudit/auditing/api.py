@@ -81,7 +81,8 @@ def audit(
     `model` is a fitted estimator, a torch module, a function, or a model's file. `members` are the
     records that it trained on, and `nonmembers` are held-out records from the same source. Each is
     a path, a data frame with the column `label`, or a pair (inputs, labels). Sample weights are
-    the column `weight`, or a third array beside the pair.
+    the column `weight`, or a third array beside the pair. Without `nonmembers`, the result is an
+    estimate for the model's training recipe.
 
     The other arguments are the options of `miaudit audit`; None stands for the default. Bad input
     raises AuditError.
@@ -133,8 +134,8 @@ def _from_model(
     out: Path,
     store: AuditStore,
 ) -> Prepared:
-    if not sources.keys() >= {"members", "nonmembers"}:
-        raise AuditError("Give --members, the training records, and --nonmembers, held-out ones.")
+    if "members" not in sources:
+        raise AuditError("Give --members, the training records, and any held-out --nonmembers.")
     target = open_target(model, network, settings, store.lasting)
     if train is None:
         function = target.training_function()

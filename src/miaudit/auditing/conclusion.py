@@ -1,36 +1,74 @@
 """Planning a prepared audit, running it, and writing its result."""
 
+import logging
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from miaudit.arrays import Floats
 from miaudit.attacks.stage import load_record_scores, load_scores
 from miaudit.auditing.outputs import Audit, write_outputs
 from miaudit.auditing.prepared import Prepared
 from miaudit.auditing.running import make
 from miaudit.auditing.summary import FPRS, summarise
 from miaudit.config.audit import AuditSettings
-from miaudit.errors import InapplicableError
+from miaudit.errors import AuditError, InapplicableError
 from miaudit.evaluation.summary import load_summary
 from miaudit.evaluation.worst_case import references_to_pool
 from miaudit.pipeline.planner import Planner
 from miaudit.report.results import PARTICULAR_TO_THE_RUN, load_results
 from miaudit.specs import ModelSpec, ReportSpec, Result, VerdictSpec
 
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Findings:
+    summary: dict[str, Any]
+    metrics: pd.DataFrame
+    scores: dict[str, Floats]
+    """Each attack's, by unit."""
+    record_scores: dict[str, Floats | None]
+
 
 def conclude(prepared: Prepared, settings: AuditSettings, out: Path) -> Audit:
+    """Run the audit, and write its result into `out`."""
+    found = run_audit(prepared, settings)
+    summary = found.summary | {"recipe": None}
+    if summary["cause"] == "blind" and prepared.of_recipe and settings.references != 0:
+        log.info("The members and the non-members differ, so the recipe is audited too")
+        try:
+            summary["recipe"] = run_audit(prepared.of_recipe(), settings, is_aside=True).summary
+        except AuditError as error:
+            log.warning("There is no estimate for the recipe. %s", error)
+    return write_outputs(
+        out, summary, found.metrics, prepared.membership, found.scores, found.record_scores
+    )
+
+
+def run_audit(prepared: Prepared, settings: AuditSettings, is_aside: bool = False) -> Findings:
+    """Plan the attacks, run them and judge the results.
+
+    An audit that `is_aside` goes beside another. It has no gate, and leaves out any of the user's
+    attacks that does not apply.
+    """
     design, store = prepared.design, prepared.design.store
     store.hold("membership", design.split, prepared.membership.annotations(), {})
-    design.most_held_out = _references_to_hold_out(prepared)
+    if prepared.membership.has_hold_out:
+        design.most_held_out = _references_to_hold_out(prepared)
     planner, results = Planner(design, FPRS), list[Result]()
     for name, attack in prepared.attacks.items():
         try:
             results += planner.results(name, attack)
         except InapplicableError:
-            if name in settings.attacks:
+            if name in settings.attacks and not is_aside:
                 raise
+    if not results:
+        raise AuditError("No attack applies.")
     chosen = bool(settings.attacks) and settings.references != 0
-    spec = design.graph.specs[planner.verdict(chosen, settings.fail_above)]
+    spec = design.graph.specs[planner.verdict(chosen, None if is_aside else settings.fail_above)]
     assert isinstance(spec, VerdictSpec)
     wanted = [spec.key, *(result.evaluation for result in results)]
     make(design, wanted, settings)
@@ -44,11 +82,9 @@ def conclude(prepared: Prepared, settings: AuditSettings, out: Path) -> Audit:
         isinstance(each, ModelSpec) and each.role in ("online", "reference") for each in used
     )
     keys = {n: each.key for n, each in spec.attacks.items() if n not in verdict["stepped_aside"]}
-    return write_outputs(
-        out,
+    return Findings(
         summarise(verdict, prepared, count, settings),
         metrics.drop(columns=PARTICULAR_TO_THE_RUN),
-        prepared.membership,
         {name: load_scores(store, key)[0] for name, key in keys.items()},
         {name: load_record_scores(store, key) for name, key in keys.items()},
     )

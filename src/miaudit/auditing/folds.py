@@ -21,6 +21,7 @@ FEWER_REFERENCES = 6  # with many candidates, these give a scorer of class logit
 DEFAULT_OFFLINE_REFERENCES = 5
 FEWEST_FOR_OFFLINE = 40
 CLOSE_ENOUGH = 0.05
+RECIPE_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,23 @@ def training_sets(
     count = settings.references or DEFAULT_OFFLINE_REFERENCES
     offline = list(_offline_sets(candidates, count, settings.seed))
     return {"online": online * needs_online, "reference": offline}
+
+
+def recipe_sets(
+    candidates: Candidates, needs: Sequence[Needs], has_classes: bool, settings: AuditSettings
+) -> dict[Role, list[Ints]]:
+    """The rows of the fold models and of their references, where every candidate is a member."""
+    blocks = max(2, round((settings.references or 0) / RECIPE_FOLDS))
+    folds = Folds(RECIPE_FOLDS, RECIPE_FOLDS - 1, 1 + blocks)
+    strata = candidates.labels if has_classes else np.zeros_like(candidates.labels)
+    sets = list(_online_sets(candidates, folds, strata, settings.seed))
+    online = [] if settings.references == 0 else sets[RECIPE_FOLDS:]
+    is_calibrated = any(each.calibrated for each in needs)
+    return {
+        "shadow": sets[:RECIPE_FOLDS],
+        "online": online if is_calibrated else online[:1],
+        "reference": [],
+    }
 
 
 def _online_sets(candidates: Candidates, design: Folds, strata: Ints, seed: int) -> Iterator[Ints]:

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,10 @@ from miaudit.attacks.registry import make_attack
 from miaudit.auditing.budget import share_out
 from miaudit.auditing.candidates import Candidates
 from miaudit.auditing.file_attacks import with_file_attacks
-from miaudit.auditing.folds import can_go_offline, training_sets
-from miaudit.auditing.membership import Membership, separate
+from miaudit.auditing.folds import can_go_offline, recipe_sets, training_sets
+from miaudit.auditing.membership import Membership, members_alone, separate
 from miaudit.auditing.prepared import Prepared, attack_names
+from miaudit.auditing.recipe_design import RecipeDesign
 from miaudit.auditing.references import TrainedReferences
 from miaudit.auditing.running import make
 from miaudit.auditing.store import AuditStore
@@ -36,6 +39,8 @@ from miaudit.training.substitutes import substitutes
 
 log = logging.getLogger(__name__)
 
+BEYOND_THE_BUDGET = "beyond the query budget"
+
 
 def prepare(
     model: Model,
@@ -44,9 +49,46 @@ def prepare(
     settings: AuditSettings,
     store: AuditStore,
 ) -> Prepared:
+    """Prepare an audit of the model or, if the sources have no non-members, of its recipe."""
     target, candidates, membership = _ask_target(model, sources, settings)
-    task, attacked = target.examples.task, len(membership.about)
-    has_population = "population" in sources
+    asked = target, function, candidates, membership, settings, store
+    prepared = _plan(*asked, has_population="population" in sources and membership.has_hold_out)
+    prepared.hashes.update(file_hashes(sources))
+    return replace(prepared, of_recipe=partial(prepare_recipe, *asked))
+
+
+def prepare_recipe(
+    target: Fitted,
+    function: TrainingFunction | None,
+    candidates: Candidates,
+    membership: Membership,
+    settings: AuditSettings,
+    store: AuditStore,
+) -> Prepared:
+    """Prepare an audit of the recipe, for a model whose non-members are of no use.
+
+    No reference of the first audit is reused: they trained on those non-members too.
+    """
+    assert target.known is not None
+    rows, members, membership = members_alone(candidates, membership)
+    known = target.known[rows[rows < len(target.known)]]
+    target = Fitted(target.model, target.examples.of(members.inputs, rows, len(known)), known)
+    return _plan(target, function, members, membership, settings, store, has_population=False)
+
+
+def _plan(
+    target: Fitted,
+    function: TrainingFunction | None,
+    candidates: Candidates,
+    membership: Membership,
+    settings: AuditSettings,
+    store: AuditStore,
+    has_population: bool,
+) -> Prepared:
+    """Choose the attacks, and the design of the models that they need."""
+    assert target.known is not None
+    model, task, attacked = target.model, target.examples.task, len(target.known)
+    membership = membership.first(attacked, BEYOND_THE_BUDGET)
     offline = has_population and can_go_offline(candidates)
     release = settings.release or _most_given(model, task.labels_only)
     names = attack_names(settings, task.labels_only, False, offline)
@@ -54,13 +96,11 @@ def prepare(
         names = with_file_attacks(names, target, settings)
     needs = [make_attack(n, settings.settings.get(n, {})).needs(ANY_ALLOWANCE) for n in names]
     # Those that the gate adds train no model of their own.
-    sets = training_sets(
-        candidates,
-        needs[: len(settings.attacks) or None],
-        task.has_classes,
-        has_population,
-        settings,
-    )
+    named = needs[: len(settings.attacks) or None]
+    if membership.has_hold_out:
+        sets = training_sets(candidates, named, task.has_classes, has_population, settings)
+    else:
+        sets = recipe_sets(candidates, named, task.has_classes, settings)
     everyone = attacked + len(candidates.population)
     is_rotated = sets["reference"] and any(each.source == "rotated" for each in needs)
     asks_all = bool(is_rotated) and everyone <= (settings.query_budget or everyone)
@@ -69,9 +109,11 @@ def prepare(
     )
     asked = attacked * (1 + len(sets["online"])) + everyone * len(sets["reference"])
     check_size("The models' outputs", 4 * asked * views * max(1, len(task.class_names)))
-    design = TrainedReferences(store, target, candidates, sets, views, settings)
+    kind = TrainedReferences if membership.has_hold_out else RecipeDesign
+    design = kind(store, target, candidates, sets, views, settings)
     design.asks_about_population, design.release = asks_all, release
-    sizes = [len(rows) for rows in sets["online"] or sets["reference"]]
+    role = next((role for role in sets if sets[role]), None)
+    sizes = [len(rows) for rows in sets[role]] if role else []
     if sizes:
         if candidates.weights is not None and not (function and function.takes_weights):
             raise AuditError(
@@ -82,9 +124,7 @@ def prepare(
         if function is None:
             features = Features(candidates.inputs)
             options = substitutes(features, sizes[0], task, settings.device)
-            function = _closest(
-                options, design, "online" if sets["online"] else "reference", settings
-            )
+            function = _closest(options, design, role, settings)
         design.use(function)
     return Prepared(
         design,
@@ -93,7 +133,7 @@ def prepare(
         sizes,
         recipe=function.name if function else "",
         caveats=[*([function.caveat] if function and function.caveat else []), *task.caveats],
-        hashes={"records": candidates.key, "answers": design.fingerprint} | file_hashes(sources),
+        hashes={"records": candidates.key, "answers": design.fingerprint},
     )
 
 
@@ -116,8 +156,8 @@ def _ask_target(
     candidates, membership = separate(records, labels, settings, weights)
     del records  # the candidates are a copy
     budget = settings.query_budget or candidates.count
-    membership = membership.first(budget, "beyond the query budget")
-    attacked, members = len(membership.about), membership.member.sum()
+    sample = membership.first(budget, BEYOND_THE_BUDGET)
+    attacked, members = len(sample.about), sample.member.sum()
     log.info("Asking the model about %d members and %d non-members", members, attacked - members)
     predictions = model.predict(take(candidates.inputs, slice(attacked)))
     task, of_label = kind.of_model(labels, model, predictions, settings.classes)

@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 
 from miaudit.arrays import Array, Floats, Ints, Mask
 from miaudit.auditing.candidates import Candidates
-from miaudit.auditing.folds import MOST_FOLDS
+from miaudit.auditing.folds import MOST_FOLDS, RECIPE_FOLDS
 from miaudit.auditing.people import find_people
 from miaudit.config.audit import AuditSettings
 from miaudit.data.columns import plain_name
@@ -26,6 +26,7 @@ from miaudit.seeds import generator
 from miaudit.store.keys import make_key
 
 FEWEST_A_SIDE = 10
+FEWEST_WITHOUT_HOLD_OUT = FEWEST_A_SIDE * RECIPE_FOLDS
 IN_BOTH, REPEATED, SURPLUS = "in both files", "repeats an earlier row", "surplus non-member"
 
 
@@ -40,6 +41,8 @@ class Membership:
     """The other rows of the members and the non-members, each with its `reason`."""
     notes: tuple[str, ...] = ()
     """What the report should say about the unit."""
+    has_hold_out: bool = True
+    """If not, every candidate is a member."""
 
     @property
     def member(self) -> Mask:
@@ -80,19 +83,32 @@ class Membership:
             .assign(reason=reason)
             .drop(columns=["copies", "unit"], errors="ignore")
         )
-        membership = Membership(
-            self.about[kept].reset_index(drop=True), pd.concat([self.set_aside, left]), self.notes
-        )
-        member = membership.member[membership.units.starts]
-        if min(member.sum(), (~member).sum()) < FEWEST_A_SIDE:
+        about = self.about[kept].reset_index(drop=True)
+        membership = replace(self, about=about, set_aside=pd.concat([self.set_aside, left]))
+        if shortage := membership._shortage():
             counted = ", counted in people" if self.by_person else ""
             counts = membership.set_aside["reason"].value_counts().items()
             raise AuditError(
-                f"An audit needs at least {FEWEST_A_SIDE} members and {FEWEST_A_SIDE} non-members, "
-                f"and has {member.sum()} and {(~member).sum()}{counted}."
+                f"{shortage}{counted}."
                 + "".join(f" Set aside: {count:,} rows, {why}." for why, count in counts)
             )
         return membership
+
+    def _shortage(self) -> str | None:
+        """Say that there are too few candidates, if there are."""
+        member = self.member[self.units.starts]
+        members, others = member.sum(), (~member).sum()
+        if self.has_hold_out and min(members, others) < FEWEST_A_SIDE:
+            return (
+                f"An audit needs at least {FEWEST_A_SIDE} members and {FEWEST_A_SIDE} non-members, "
+                f"and has {members} and {others}"
+            )
+        if not self.has_hold_out and members < FEWEST_WITHOUT_HOLD_OUT:
+            return (
+                f"An audit of the recipe needs at least {FEWEST_WITHOUT_HOLD_OUT} members, and has "
+                f"{members}"
+            )
+        return None
 
 
 def separate(
@@ -155,8 +171,32 @@ def separate(
     if candidates.people is not None:
         names = attacked["person" if settings.person else "id"]
         attacked = attacked.assign(person=names, unit=candidates.people[:count])
-    membership = Membership(attacked, about.assign(reason=reason)[unused], people.notes)
+    set_aside = about.assign(reason=reason)[unused]
+    membership = Membership(attacked, set_aside, people.notes, has_hold_out=bool(outside.any()))
     return candidates, membership.first(count, "")
+
+
+def members_alone(
+    candidates: Candidates, membership: Membership
+) -> tuple[Ints, Candidates, Membership]:
+    """Drop all records but the members. Return the rows that stay, and what is left of each."""
+    own = np.flatnonzero(membership.member)
+    rows = np.r_[own, candidates.shared]
+    inputs = take(candidates.inputs, rows)
+    members = replace(
+        candidates,
+        inputs=inputs.reset_index(drop=True) if isinstance(inputs, pd.DataFrame) else inputs,
+        labels=candidates.labels[rows],
+        copies=candidates.copies[rows],
+        count=len(own),
+        shared=np.arange(len(own), len(rows)),
+        population=rows[:0],
+        weights=None if candidates.weights is None else candidates.weights[rows],
+        people=None if candidates.people is None else candidates.people[rows],
+        key=make_key(candidates.key, hashlib.sha256(rows.tobytes()).hexdigest()),
+    )
+    about, set_aside = membership.about.iloc[own], membership.set_aside.query("member")
+    return rows, members, Membership(about, set_aside, membership.notes, has_hold_out=False)
 
 
 def _fingerprints(records: Records, labels: Labels, id_columns: Iterable[str]) -> Ints:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Floats
+from miaudit.attacks.folds import sides
 from miaudit.auditing.membership import Membership
 from miaudit.evaluation.roc import Roc
 from miaudit.report.audit_page import audit_page
@@ -74,9 +75,12 @@ def write_outputs(
 
     `record_scores` are those from which each attack made its scores of people.
     """
-    units = membership.by_unit().assign(**{name: pd.Series(own) for name, own in scores.items()})
-    member = units["member"].to_numpy()
+    units = membership.by_unit()
+    member = units["member"].to_numpy() if membership.has_hold_out else sides(len(units))
     curves = {name: Roc.of(member[: len(own)], own) for name, own in scores.items()}
+    if not membership.has_hold_out:
+        scores = {name: own[member[: len(own)]] for name, own in scores.items()}
+    units = units.assign(**{name: pd.Series(own) for name, own in scores.items()})
     records = ranked = _ranked(units, summary["attack"])
     people = None
     if membership.by_person:

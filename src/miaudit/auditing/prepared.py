@@ -1,5 +1,6 @@
 """An audit that is ready to be planned, and the attacks that it runs by default."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,8 @@ class Prepared:
     """What the references are."""
     caveats: list[str] = field(default_factory=list)
     hashes: dict[str, Any] = field(default_factory=dict)
+    of_recipe: Callable[[], "Prepared"] | None = None
+    """Prepares an audit of the recipe, on the members alone. It asks the model nothing more."""
 
 
 def attack_names(

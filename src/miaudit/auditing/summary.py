@@ -53,6 +53,7 @@ def summarise(
             "target_training_size": design.store.facts("splits", design.split)["size"],
             **verdict["references"],
         },
+        "fold_models": len(design.fold_models()),
         "caveats": prepared.caveats,
         "unit_notes": list(prepared.membership.notes),
         "settings": settings.model_dump(mode="json", exclude=UNSTATED, exclude_defaults=True)

@@ -30,7 +30,10 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     },
     "the records (CSV, TSV, Excel, Parquet, .npz, .npy, or a folder of images for each class)": {
         "members": ("PATH", "all records that the model trained on"),
-        "nonmembers": ("PATH", "held out, from the same source"),
+        "nonmembers": (
+            "PATH",
+            "held out, from the same source (without it, the recipe is audited)",
+        ),
         "population": ("PATH", "further records that it did not train on"),
         "label": ("COLUMN", "the class, or the number to predict"),
         "id": ("COLUMN", "names a record in private/. If its values repeat, they are people"),

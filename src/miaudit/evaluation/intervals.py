@@ -17,12 +17,17 @@ def proportion_interval(hits: float, trials: float) -> Interval:
     return float(low), float(high)
 
 
-def auc_interval(member: Mask, scores: Floats) -> Interval:
-    """The AUC's interval, as that of a proportion with DeLong's variance. It holds near 1 too."""
+def auc_interval(member: Mask, scores: Floats, is_paired: bool = False) -> Interval:
+    """The AUC's interval, as that of a proportion with DeLong's variance. It holds near 1 too.
+
+    If `is_paired`, the members and the non-members are the same records, in the same order.
+    """
     sides = scores[member], scores[~member]
     placements = [share_below(own, other) for own, other in (sides, sides[::-1])]
     area = placements[0].mean()
     variance = sum(each.var(ddof=1) / len(each) for each in placements)
+    if is_paired:
+        variance = max(variance, (placements[0] - placements[1]).var(ddof=1) / len(sides[0]))
     trials = area * (1 - area) / variance if variance > 0 else min(map(len, sides))
     return proportion_interval(area * trials, trials)
 

@@ -8,7 +8,11 @@ from miaudit.evaluation.roc import Roc, allowed_false_positives
 
 
 def measure(
-    member: Mask, scores: Floats, shadow: Roc | float, fprs: Iterable[float]
+    member: Mask,
+    scores: Floats,
+    shadow: Roc | float,
+    fprs: Iterable[float],
+    is_paired: bool = False,
 ) -> dict[str, float]:
     """Return the metrics. `shadow` sets the thresholds: a shadow model's ROC, or a threshold."""
     roc = Roc.of(member, scores)
@@ -17,7 +21,7 @@ def measure(
     accuracy = sum(side.mean() for side in right) / 2
     trials = 4 / sum(1 / len(side) for side in right)  # of a proportion with this variance
     metrics = {
-        **_with_interval("auc", auc(member, scores), auc_interval(member, scores)),
+        **_with_interval("auc", auc(member, scores), auc_interval(member, scores, is_paired)),
         **_with_interval(
             "balanced_accuracy", accuracy, proportion_interval(accuracy * trials, trials)
         ),

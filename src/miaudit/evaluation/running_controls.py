@@ -36,13 +36,15 @@ class Expected:
 class Controls:
     p_values: dict[str, float]
     """Of those that could run. One that has no p-value gives 0 or 1."""
-    blind_auc: float
+    blind_auc: float | None
     differing: list[str]
     """The columns in which the members and the non-members differ most."""
     utilities: dict[str, float | None]
     """The references' utility on the members that they share with the target, and on the
     non-members that they share with it."""
     expected: Expected | None
+    of_folds: bool = False
+    """Whether they compare the target with fold models, which were attacked in its place."""
 
 
 def run_controls(
@@ -91,15 +93,16 @@ def run_controls(
         )
         if spec.online and len(theirs) >= 4 and not spec.labels_only:
             p_values["refit"] = float(not controls.is_the_references_mean(own, np.array(theirs)))
-        p_values["size"] = _size_control(store, spec)
+        p_values["size"] = size_control(store, spec)
     run = {name: p_value for name, p_value in p_values.items() if p_value is not None}
     named = {f"train_{task.utility_name}": on_members, f"test_{task.utility_name}": on_others}
     return Controls(run, blind_auc, differing, named, expected)
 
 
-def _size_control(store: Store, spec: VerdictSpec) -> float | None:
+def size_control(store: Store, spec: VerdictSpec) -> float | None:
     """Return 0 if the target has noted more training records than it has members, and else 1."""
-    models = (store.facts("scores", key)["asked"] for key in (spec.target, *spec.references))
+    tables = spec.target, *spec.folds, *spec.references
+    models = (store.facts("scores", key)["asked"] for key in tables)
     own, *theirs = (store.facts("models", key).get("noted_share") for key in models)
     if own is None or None in theirs or max(theirs) > 1:  # as with a recipe that oversamples
         return None

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from miaudit.arrays import Floats, Ints, Mask
+from miaudit.attacks.folds import load_paired_table, sides
 from miaudit.attacks.stage import load_objection, load_scores
 from miaudit.config.tasks import task_class
 from miaudit.data.membership import load_membership
@@ -58,16 +59,19 @@ def _evaluate(store: Store, spec: EvaluationSpec) -> None:
     shadow = Roc.of(*held_out[0]) if held_out else threshold
     if shadow is None:  # with no model to set it on, the attacker names the declared share
         shadow = float(np.quantile(scores, 1 - store.facts("splits", spec.split).get("share", 0.5)))
-    firsts = load_split(store, spec.split).units("candidates").starts[: len(scores)]
+    firsts = load_split(store, spec.split).units("candidates").starts
+    if spec.folds:  # each record has two rows
+        member, firsts = sides(len(member)), np.c_[2 * firsts, 2 * firsts + 1].ravel()
+    firsts = firsts[: len(scores)]
     attacked = member[firsts]
     if min(attacked.sum(), (~attacked).sum()) < 2:
         raise AuditError(f"{len(scores)} candidates are too few to evaluate. Raise `candidates`.")
-    table = load_table(store, spec.target_logits)
+    table = load_paired_table(store, spec.target_logits, spec.folds)
     task = task_class(table.task)
     predicted = table.values[:, 0].argmax(axis=1)
     predictions: dict[str, Any] = {"target": predicted[~member]}
     metrics: dict[str, Any] = {
-        **measure(attacked, scores, shadow, spec.fprs),
+        **measure(attacked, scores, shadow, spec.fprs, bool(spec.folds)),
         **_costs(store, spec),
         f"train_{task.utility_name}": task.utility(
             table.values[member], table.labels[member]

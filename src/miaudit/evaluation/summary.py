@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from miaudit.arrays import Array, auc
+from miaudit.attacks.folds import sides
 from miaudit.attacks.stage import load_objection
 from miaudit.data.membership import load_annotations
 from miaudit.data.people import Units
@@ -13,6 +14,7 @@ from miaudit.data.splits import Split, load_split
 from miaudit.errors import AuditError
 from miaudit.evaluation.contents import StoredMembers, count_stored
 from miaudit.evaluation.exposure import epsilon_lower_bound
+from miaudit.evaluation.fold_controls import run_fold_controls
 from miaudit.evaluation.outcomes import Outcome, choose_headline, load_outcome
 from miaudit.evaluation.running_controls import Controls, run_controls
 from miaudit.evaluation.stage import load_metrics
@@ -52,10 +54,12 @@ class _Judgement:
     found: WorstCase
     p_values: dict[str, float]
     """Those of the controls."""
+    is_estimate: bool
 
     @property
     def verdict(self) -> Verdict:
-        return judge(self.p_value, self.found.worst.tpr, failed_controls(self.p_values))
+        failed = failed_controls(self.p_values)
+        return judge(self.p_value, self.found.worst.tpr, failed, self.is_estimate)
 
 
 def judge_models(store: Store, specs: list[VerdictSpec]) -> None:
@@ -81,12 +85,17 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
     if names := store.facts("data", split.data[0])["class_names"]:
         known["class"] = np.array(names)[table.labels]
     count = len(next(iter(outcomes.values())).scores)
-    rows = split.units("candidates").sizes[:count].sum()
+    rows = split.units("candidates").sizes[: count // 2 if spec.folds else count].sum()
     known = {name: own[:rows] for name, own in known.items()}
     by_record, headline = known["member"], choose_headline(outcomes)
-    controls = run_controls(store, spec, split, by_record, outcomes, headline)
     if split.people is not None:
         known = _by_person(known, split.units("candidates", rows))
+    if spec.folds:
+        known = {name: own.repeat(2) for name, own in known.items()}
+        known["member"] = sides(count // 2)
+        controls = run_fold_controls(store, spec, split.units("candidates"), _subgroups(known))
+    else:
+        controls = run_controls(store, spec, split, by_record, outcomes, headline)
     member = known["member"]
 
     whole, answers = _judge(outcomes, known, controls), None
@@ -96,16 +105,20 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
         whole = _at_least(whole, answers)
     verdict = Verdict("leak", "high") if stored and stored.count else whole.verdict
     failed, missing = failed_controls(whole.p_values), _missing(spec, controls, stored, outcomes)
-    epsilon = epsilon_lower_bound(member, outcomes[headline].scores, known["copies"])
+    # The bound needs independent guesses, so a unit is taken on one side only.
+    once = np.resize([True, False, False, True] if spec.folds else [True], count)
+    scores = outcomes[headline].scores
+    epsilon = epsilon_lower_bound(member[once], scores[once], known["copies"][once])
     return {
         **_result(store, spec, whole, verdict),
         "cause": verdict.cause,
         "gate": _gate(spec, verdict, whole.found, controls, stored, [*failed, *missing]),
         "missing": missing,
+        "basis": "recipe" if spec.folds else "model",
         "task": table.task,
         "unit": "record" if split.people is None else "person",
         "member_records": int(by_record.sum()),
-        "nonmember_records": int((~by_record).sum()),
+        "nonmember_records": len(by_record) if spec.folds else int((~by_record).sum()),
         "release": spec.release,
         "answers": answers and _result(store, spec, answers, answers.verdict),
         "stored_records": stored and stored.count,
@@ -169,12 +182,14 @@ def _judge(outcomes: dict[str, Outcome], known: dict[str, Array], controls: Cont
     scores = {name: Scored(known["member"], own.scores) for name, own in outcomes.items()}
     p_value, p_values = overall_p_value(scores, headline, subgroups), dict(controls.p_values)
     is_like_references = controls.expected and not failed_controls(p_values)
-    pooled = {name: own.references for name, own in outcomes.items() if is_like_references}
+    # Fold models have given every record a turn on both sides, so references would add none.
+    may_pool = is_like_references and not controls.of_folds
+    pooled = {name: own.references for name, own in outcomes.items() if may_pool}
     found = find_worst_case(scores, pooled, headline, subgroups)
     if p_value > LEAK_LEVEL and found.worst.references and found.worst.tpr > MOST_LOW_TPR:
         # The recipe leaks in some class or group, and the target shows nothing.
         p_values["expected_leak"] = 0.0
-    return _Judgement(headline, scores, p_value, found, p_values)
+    return _Judgement(headline, scores, p_value, found, p_values, controls.of_folds)
 
 
 def _at_least(file: _Judgement, answers: _Judgement) -> _Judgement:

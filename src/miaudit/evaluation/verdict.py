@@ -17,6 +17,7 @@ CONTROL_LEVELS = {
     "fit": 0.002,
     "accuracy": 0.002,
     "expected_leak": 0.002,
+    "excess_leak": 0.002,
     "agreement": 0.002,
     "refit": 0.002,
     "size": 0.002,
@@ -55,7 +56,12 @@ def overall_p_value(
     return min(1.0, *corrected)
 
 
-def judge(p_value: float, worst_tpr: float, failed: Sequence[str]) -> Verdict:
+def judge(
+    p_value: float, worst_tpr: float, failed: Sequence[str], is_estimate: bool = False
+) -> Verdict:
+    """If the figures are an estimate for the recipe, any failed control confounds them."""
+    if failed and is_estimate:
+        return Verdict("confounded", None, failed[0])
     risk: Risk = (
         "low"
         if worst_tpr <= MOST_LOW_TPR

@@ -39,6 +39,8 @@ class Setups:
     """Models with known members, which are attacked like the target."""
     online: bool
     """Whether the references train on some candidates."""
+    folds: tuple[Setup, ...] = ()
+    """Those of `Design.fold_models`."""
 
 
 class Design(ABC):
@@ -77,6 +79,10 @@ class Design(ABC):
     @abstractmethod
     def columns(self) -> Columns:
         """Return the columns of `metrics.csv` that describe the design."""
+
+    def fold_models(self) -> tuple[str, ...]:
+        """The models that are attacked in place of a target that has no non-members."""
+        return ()
 
     def recipe_key(self, recipe: Recipe) -> str:
         return make_key(recipe.identity())

@@ -36,6 +36,7 @@ class Planner:
         self._attackers_seed = derive_seed("attack", design.seed)
         self._judged: dict[str, JudgedAttack] = {}
         self._target_logits = ""
+        self._fold_logits: tuple[str, ...] = ()
         self._references: dict[bool, dict[str, str]] = {True: {}, False: {}}
         """By whether they are online: each reference's table of logits on the candidates."""
 
@@ -59,6 +60,7 @@ class Planner:
             split=design.split,
             attacks=self._judged,
             target=self._target_logits,
+            folds=self._fold_logits,
             references=tuple(self._references[online].values())[:CONTROL_REFERENCES],
             online=online,
             substitute=design.substitute,
@@ -139,6 +141,7 @@ class Planner:
             target=trial(setups.target),
             shadow=trial(setups.shadow) if setups.shadow else None,
             held_out=tuple(map(trial, setups.held_out)),
+            folds=tuple(map(trial, setups.folds)),
             data=design.data if needs.every_record else (),
             parts=dict(self._judged) if needs.combines else {},
             people=people if design.by_person else None,
@@ -154,6 +157,7 @@ class Planner:
         design = self._design
         learnt = attack.shadow.tables() if attack.shadow else []
         charged = [*attack.target.tables(), *learnt * needs.learns]
+        charged += [key for fold in attack.folds for key in fold.tables()]
         for part in attack.parts.values():
             evaluation = self._graph.specs[part.evaluation]
             assert isinstance(evaluation, EvaluationSpec)
@@ -161,6 +165,8 @@ class Planner:
         models = self._models_behind(charged)
         plain = next((query for query in needs.of_model if isinstance(query, Logits)), Logits())
         self._target_logits = logits = self._table(design.target, "candidates", plain)
+        folds = tuple(self._table(key, "candidates", plain) for key in design.fold_models())
+        self._fold_logits = folds
         surrogate = self._surrogate(design.target, needs) if needs.extraction else None
         copied = surrogate and self._table(surrogate, "candidates", plain)
         code = design.code(digests.evaluation_code)
@@ -170,6 +176,7 @@ class Planner:
             split=design.split,
             target=design.target,
             target_logits=logits,
+            folds=folds,
             surrogate=surrogate,
             surrogate_logits=copied,
             fprs=self._fprs,
@@ -177,7 +184,7 @@ class Planner:
             threshold_models=tuple(sorted(self._models_behind(learnt) - models)),
             tables=tuple(sorted(set(charged))),
         )
-        read = [attack.key, *design.data, design.split, design.target, logits, copied]
+        read = [attack.key, *design.data, design.split, design.target, logits, copied, *folds]
         return self._graph.add(spec, [*read, *spec.models, *spec.tables], design.label).key
 
     def _models_behind(self, tables: list[str]) -> set[str]:

@@ -2,6 +2,7 @@
 
 from miaudit.config.tasks import task_class
 from miaudit.evaluation.verdict import MOST_LOW_TPR
+from miaudit.report import recipe_text
 from miaudit.report.formatting import exact_percent, percent
 from miaudit.report.verdict_text import Summary, failed_controls, subgroup_name, utility
 
@@ -24,6 +25,11 @@ STEPS = {
     "--nonmembers, that --label names the column that it predicts, and that the records are "
     "scaled and encoded as in training. If it trained in a way that the references do not know, "
     "such as with sample weights, give --train.",
+    "recipe": "Check that --members holds the whole training set, that --label names the column "
+    "that the model predicts, and that the records are scaled and encoded as in training. Then "
+    "give --train a function that trains exactly as the model was trained.",
+    "hold_out": "To measure this very model, hold records out of its training at random, and give "
+    "them as --nonmembers.",
     "records": "Read private/most_exposed.csv, and ask whether those records belong in training.",
     "stored": "Do not hand over this file. Drop the step that keeps records if prediction does not "
     "need it, as with a sampler, or choose a model that keeps none. Drop rare strings with the "
@@ -60,13 +66,31 @@ def conclusion(summary: Summary) -> tuple[str, list[str]]:
     if summary["missing"] and summary["risk"] == "low":
         found = "a small leak" if summary["verdict"] == "leak" else "no leak"
         title = f"Incomplete audit: it found {found}, and may have missed a large one"
+    if summary["basis"] == "recipe":
+        title = recipe_text.title(summary, title)
+        paragraphs.insert(0, recipe_text.introduction(summary))
     if summary["stored_records"]:
         title, paragraphs = _stored(summary)
+        paragraphs += recipe_text.beside_stored_records(summary)
+    if recipe := summary.get("recipe"):
+        paragraphs += _estimate(recipe)
     paragraphs += _gain_from_serving(summary)
     paragraphs += [_lacking(summary, name) for name in summary["missing"]]
     if summary["gate"]:
         paragraphs.append(_gate(summary))
     return title, paragraphs
+
+
+def _estimate(recipe: Summary) -> list[str]:
+    """Describe the audit of the recipe that goes beside a confounded one."""
+    lead = f"The members alone give an estimate for the recipe. {recipe_text.method(recipe)}"
+    if recipe["verdict"] == "confounded":
+        return [f"{lead} It is confounded too. {_cause(recipe, recipe['cause'])}"]
+    return [
+        f"{lead} {recipe_text.figures(recipe)}",
+        *_worst_case(recipe),
+        "To apply the release gate to the recipe, and see its full report, leave out --nonmembers.",
+    ]
 
 
 def _stored(summary: Summary) -> tuple[str, list[str]]:
@@ -132,7 +156,8 @@ def _gate(summary: Summary) -> str:
         return f"{sentences[0]} A pass needs a complete audit in which every control holds."
     if "interval" in reasons:
         more = ", or with --references 32" if ceiling["references"] else ""
-        sentences.append(f"{reach}, over {limit}. It narrows with more --nonmembers{more}.")
+        records = "members" if summary["basis"] == "recipe" else "--nonmembers"
+        sentences.append(f"{reach}, over {limit}. It narrows with more {records}{more}.")
     if "recipe_leaks" in reasons:
         expected = percent(summary["references"]["expected"]["tpr"])
         sentences.append(f"Other models of its recipe give away {expected}, over {limit}.")
@@ -203,13 +228,15 @@ def _no_leak(summary: Summary) -> tuple[str, list[str]]:
 def _confounded(summary: Summary) -> tuple[str, list[str]]:
     return "Confounded: this audit cannot say how much the model leaks", [
         _cause(summary, summary["cause"]),
-        STEPS[_remedy(summary["cause"])],
+        STEPS[_remedy(summary, summary["cause"])],
         "The figures of this audit neither measure a leak nor rule one out.",
     ]
 
 
-def _remedy(control: str) -> str:
+def _remedy(summary: Summary, control: str) -> str:
     """Return the key in `STEPS` of the advice for a failed control."""
+    if summary["basis"] == "recipe":
+        return "recipe"
     return {"blind": "match", "swapped": "swap"}.get(control, "check")
 
 
@@ -248,16 +275,24 @@ def _cause(summary: Summary, control: str) -> str:
             expected, worst = references["expected"], summary["worst"]
             text = (
                 "The model leaks far less than models of its recipe do, so it probably did not "
-                "train on these members alone, as they were given. The attack's AUC is "
-                f"{expected['auc']:.3f} on the references, and {expected['target_auc']:.3f} on "
-                "the model."
+                "train on these members alone, as they were given."
             )
+            if expected:
+                text += (
+                    f" The attack's AUC is {expected['auc']:.3f} on the references, and "
+                    f"{expected['target_auc']:.3f} on the model."
+                )
             if worst["references"]:
                 share = percent(worst["tpr"])
                 text += f" In {subgroup_name(worst)} they give away {share} of their members."
             return text
         case "size":
             return "By the model's own count, it trained on more records than there are members."
+        case "excess_leak":
+            return (
+                "The model gives away more than the fold models do, overall or in some class or "
+                "group, so they were not trained as it was."
+            )
         case "agreement":
             return (
                 "The model's predictions differ from the references' far more than those differ "
@@ -278,7 +313,9 @@ def assumptions(summary: Summary) -> list[str]:
     lines = [
         f"The attacker has each record in full, with its label, asks about it {asks}, and "
         f"sees {sees}.",
-        "The members and the non-members come from one source, and were split at random.",
+        recipe_text.ASSUMPTION
+        if summary["basis"] == "recipe"
+        else "The members and the non-members come from one source, and were split at random.",
     ]
     if summary["release"] == "file":
         lines.append(f"The attacker has the model's file. {ALL_MEMBERS_HELD}")
@@ -291,7 +328,7 @@ def assumptions(summary: Summary) -> list[str]:
     if size := references["training_size"]:
         own = references["target_training_size"]
         sizes = f"reference trained on {size:,} records, and the model on {own:,}."
-        if abs(size / own - 1) > SIZE_MISMATCH:
+        if summary["basis"] == "model" and abs(size / own - 1) > SIZE_MISMATCH:
             lines.append(f"A mismatch in size: a {sizes} That can understate the risk.")
         else:
             lines.append(f"A {sizes}")
@@ -302,18 +339,20 @@ def assumptions(summary: Summary) -> list[str]:
 def next_steps(summary: Summary) -> list[str]:
     """List the advice that applies to this audit."""
     verdict, answers = summary["verdict"], summary["answers"]
-    remedies = set(map(_remedy, failed_controls(summary)))
+    remedies = {_remedy(summary, control) for control in failed_controls(summary)}
+    is_estimate = summary["basis"] == "recipe"
     leaks = summary["risk"] in ("moderate", "high")
     gives_confidences = task_class(summary["task"]).has_classes and not summary["labels_only"]
     applying = {
-        **{name: name in remedies for name in ("match", "swap", "check")},
+        **{name: name in remedies for name in ("match", "swap", "check", "recipe")},
         "records": verdict == "leak",
         "stored": summary["stored_records"],
         "serve": leaks and answers and answers["risk"] not in (None, summary["risk"]),
         "regularise": leaks and summary["worst"]["tpr"] > MOST_LOW_TPR,
         "labels": leaks and gives_confidences,
         "privacy": verdict != "confounded",
-        "nonmembers": summary["nonmembers"] < ENOUGH_NONMEMBERS,
+        "hold_out": is_estimate,
+        "nonmembers": not is_estimate and summary["nonmembers"] < ENOUGH_NONMEMBERS,
         "more": summary["risk"] == "low" and 0 < summary["references"]["count"] < ENOUGH_REFERENCES,
     }
     return [STEPS[name] for name, applies in applying.items() if applies]

@@ -14,6 +14,7 @@ CONTROLS = {
     "fit": "The model fits its members as a model that trained on them would",
     "accuracy": "On other records, the references predict about as well as the model",
     "expected_leak": "The model leaks about as much as the references do",
+    "excess_leak": "The model leaks no more than the fold models do",
     "agreement": "The model predicts about as the references do",
     "refit": "The model does not look as if it trained on the non-members too",
     "size": "The model has noted no more training records than there are members",

@@ -38,6 +38,12 @@ class Examples:
         self.inputs, self.labels, self.task = inputs, labels, task
         self._donors, self._id_columns = donors, set(map(plain_name, id_columns))
 
+    def of(self, inputs: Inputs, rows: Ints, donors: int) -> "Examples":
+        """Return the examples at `rows`, whose `inputs` the caller has taken."""
+        examples = Examples(inputs, self.labels[rows], self.task, donors, list(self._id_columns))
+        examples.weights = None if self.weights is None else self.weights[rows]
+        return examples
+
     @cached_property
     def encoding(self) -> Encoding:
         return Encoding(as_frame(self.inputs), MAX_CATEGORIES)
