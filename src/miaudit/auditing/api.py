@@ -22,6 +22,7 @@ from miaudit.models.opening import open_target, users_function
 from miaudit.models.users_function import users_training_function
 from miaudit.pipeline.overlay import read_config
 from miaudit.pipeline.workflow_files import find_profile
+from miaudit.records.sources import item_layout
 from miaudit.store.files import file_hashes
 from miaudit.threads import thread_limit
 
@@ -41,6 +42,8 @@ def audit(
     person: str | None = None,
     group: str | None = None,
     weight: str | None = None,
+    text: str | Sequence[str] | None = None,
+    image: str | None = None,
     drop: Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     classes: Sequence[Any] | None = None,
@@ -55,6 +58,7 @@ def audit(
     network: Any = None,
     outputs: str | None = None,
     trust_pickle: bool | None = None,
+    definitions: str | None = None,
     endpoint: str | None = None,
     model_version: str | None = None,
     query_budget: int | None = None,
@@ -80,9 +84,9 @@ def audit(
 
     `model` is a fitted estimator, a torch module, a function, or a model's file. `members` are the
     records that it trained on, and `nonmembers` are held-out records from the same source. Each is
-    a path, a data frame with the column `label`, or a pair (inputs, labels). Sample weights are
-    the column `weight`, or a third array beside the pair. Without `nonmembers`, the result is an
-    estimate for the model's training recipe.
+    a path, a data frame with the column `label`, a pair (inputs, labels), or a torch Dataset or
+    DataLoader. Sample weights are the column `weight`, or a third array beside the pair.
+    Without `nonmembers`, the result is an estimate for the model's training recipe.
 
     The other arguments are the options of `miaudit audit`; None stands for the default. Bad input
     raises AuditError.
@@ -142,7 +146,9 @@ def _from_model(
     else:
         members = sources["members"]
         as_tensors = isinstance(members, tuple | list) and hasattr(members[0], "detach")
-        function = users_training_function(users_function(train, "--train"), target, as_tensors)
+        function = users_training_function(
+            users_function(train, "--train"), target, as_tensors, item_layout(members, settings)
+        )
     private_folder(out)
     with thread_limit(settings.cores) if settings.cores else nullcontext():
         prepared = from_model.prepare(target, function, sources, settings, store)

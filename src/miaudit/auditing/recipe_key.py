@@ -15,7 +15,7 @@ from miaudit.store.keys import make_key
 
 LIBRARIES = {
     *("builtins", "collections", "copyreg", "functools", "miaudit"),
-    *("imblearn", "lightgbm", "numpy", "pandas", "scipy", "sklearn", "xgboost"),
+    *("catboost", "imblearn", "lightgbm", "numpy", "pandas", "scipy", "sklearn", "xgboost"),
 }
 
 

@@ -16,7 +16,7 @@ exit status: 0, or 2 for bad input. With --fail-above, 3 above it and 4 if undec
 # By section, each option's placeholder and help. Its value is checked by `AuditSettings`.
 OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     "the model": {
-        "model": ("FILE", ".skops, .onnx, .safetensors, or XGBoost's or LightGBM's own file"),
+        "model": ("FILE", ".skops, .onnx, .safetensors, a booster's file, a Hugging Face folder"),
         "train": ("MODULE:FUNCTION", "trains a reference model on (inputs, labels)"),
         "train-version": ("NAME", "reuse the references of that function under this name"),
         "task": ("NAME", "classification or regression, if the model does not say"),
@@ -27,6 +27,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
             "pairs, predicted or positive",
         ),
         "trust-pickle": (None, "load a pickle, which runs whatever code it holds"),
+        "definitions": ("MODULE", "has the functions and classes that the pickle's script defined"),
     },
     "the records (CSV, TSV, Excel, Parquet, .npz, .npy, or a folder of images for each class)": {
         "members": ("PATH", "all records that the model trained on"),
@@ -40,6 +41,8 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "person": ("COLUMN", "whose record it is: give the risk to people, not to records"),
         "group": ("COLUMN", "give the risk for each of its values"),
         "weight": ("COLUMN", "the sample weights that the model trained with"),
+        "text": ("COLUMN", "the text that the model reads, or A,B for a pair"),
+        "image": ("COLUMN", "the paths of the images that the model takes"),
         "drop": ("A,B", "columns that the model does not take"),
         "columns": ("A,B", "the columns of a file without a header"),
         "classes": ("A,B", "the labels in the order of the model's outputs (default: sorted)"),

@@ -33,6 +33,8 @@ class AuditSettings(Settings):
     person: str | None = None
     group: str | None = None
     weight: str | None = None
+    text: Names = Field((), max_length=2)
+    image: str | None = None
     drop: Names = ()
     columns: Names = ()
     classes: Names = ()
@@ -44,6 +46,7 @@ class AuditSettings(Settings):
     std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)] = (1.0,)
     outputs: str | None = None
     trust_pickle: bool = False
+    definitions: str | None = None
     endpoint: str | None = None
     model_version: str | None = Field(None, min_length=1)
     train_version: str | None = Field(None, min_length=1)

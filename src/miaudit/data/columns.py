@@ -6,6 +6,8 @@ from pathlib import Path
 
 from miaudit.errors import AuditError, unknown
 
+LABEL_NAMES = ("y", "label", "labels", "target", "targets", "arr 1")
+
 
 def plain_text(text: str) -> str:
     """Return the text without differences of case, spacing or Unicode form."""

@@ -7,6 +7,7 @@ from scipy.sparse import issparse
 from miaudit.arrays import Array, Floats
 from miaudit.data.encoding import Encoding
 from miaudit.data.inputs import Inputs, as_dense
+from miaudit.data.text_encoding import TextEncoding, holds_texts
 
 MAX_CATEGORIES = 50
 MAX_SPARSE_COLUMNS = 500
@@ -14,7 +15,7 @@ MAX_SPARSE_ROWS = 20_000  # enough to standardise by
 
 
 class Features:
-    """Tables are encoded. Images are shrunk to at most `side` pixels a side, channels first.
+    """Tables and texts are encoded. Images shrink to at most `side` pixels a side, channels first.
 
     Of a sparse matrix, only the fullest columns are kept.
     """
@@ -30,7 +31,9 @@ class Features:
             sample = self._shrunk(inputs[:1_000])
             self._centre, self._spread = sample.mean(), sample.std() or 1
         else:
-            self.encoding = Encoding(self._frame(inputs), MAX_CATEGORIES)
+            frame = self._frame(inputs)
+            is_text = holds_texts(frame, MAX_CATEGORIES)
+            self.encoding = TextEncoding(frame) if is_text else Encoding(frame, MAX_CATEGORIES)
 
     def __call__(self, inputs: Inputs) -> Floats:
         if self.are_images:

@@ -1,6 +1,6 @@
 """Reading users' images: Parquet files as Hugging Face exports them, or a folder for each class."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from io import BytesIO
 from pathlib import Path
 
@@ -18,14 +18,22 @@ from miaudit.progress import Progress
 EIGHT_BIT_GREY = {"1", "L", "LA"}
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
+Process = Callable[[Image.Image], Array]
+
 
 def read_images(paths: list[Path], label: str | None = None, image: str | None = None) -> Dataset:
     return Dataset.labelled(*read_parquet_images(paths, label, image))
 
 
-def read_image_folder(folder: Path, side: int | None) -> tuple[Array, Array, list[str]]:
+def image_suffixes() -> set[str]:
+    return {end for end, kind in Image.registered_extensions().items() if kind in FORMATS}
+
+
+def read_image_folder(
+    folder: Path, side: int | None, process: Process | None = None
+) -> tuple[Array, Array, list[str]]:
     """Return the pixels, the labels and the file names of the images in `folder/CLASS/**`."""
-    suffixes = {end for end, kind in Image.registered_extensions().items() if kind in FORMATS}
+    suffixes = image_suffixes()
     names = [
         path.relative_to(folder)
         for path in sorted(folder.glob("*/**/*"))
@@ -34,12 +42,18 @@ def read_image_folder(folder: Path, side: int | None) -> tuple[Array, Array, lis
     names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
     if not names:
         raise AuditError(f"{folder} should hold a folder of images for each class, and has none.")
-    pixels = _decode({str(folder / name): folder / name for name in names}, folder, side)
+    pixels = decode_images(
+        {str(folder / name): folder / name for name in names}, folder, side, process
+    )
     return pixels, np.array([name.parts[0] for name in names]), [name.as_posix() for name in names]
 
 
 def read_parquet_images(
-    paths: list[Path], label: str | None, image: str | None = None, side: int | None = None
+    paths: list[Path],
+    label: str | None,
+    image: str | None = None,
+    side: int | None = None,
+    process: Process | None = None,
 ) -> tuple[Array, Array]:
     """Return the pixels and the labels, by default from `label` or CIFAR-100's `fine_label`."""
     files, labels = {}, []
@@ -59,7 +73,7 @@ def read_parquet_images(
         )
     if not files:
         raise AuditError(f"{paths[0]} holds no images.")
-    return _decode(files, paths[0].parent, side), np.array(labels)
+    return decode_images(files, paths[0].parent, side, process), np.array(labels)
 
 
 def _encoded_images(table: pa.Table, image: str | None, path: Path) -> list[bytes | None]:
@@ -80,8 +94,16 @@ def holds_images(kind: pa.DataType) -> bool:
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
-def _decode(files: Mapping[str, Path | BytesIO], folder: Path, side: int | None) -> Array:
-    """Decode images, keyed by what messages call them. Grey ones beside colour ones become RGB."""
+def decode_images(
+    files: Mapping[str, Path | BytesIO],
+    folder: Path,
+    side: int | None,
+    process: Process | None = None,
+) -> Array:
+    """Decode images, keyed by what messages call them. Grey ones beside colour ones become RGB.
+
+    A model's own `process` gives each image with its channels first. The result has them last.
+    """
     decoded: list[Array] = []
     progress = Progress("Decoding images", len(files))
     for place, source in files.items():
@@ -94,11 +116,13 @@ def _decode(files: Mapping[str, Path | BytesIO], folder: Path, side: int | None)
             raise AuditError(f"{place}: there is no readable image.") from error
         if side:
             picture = picture.resize((side, side), Image.Resampling.BILINEAR)
-        pixels = np.atleast_3d(np.asarray(picture))
+        pixels = (
+            process(picture).transpose(1, 2, 0) if process else np.atleast_3d(np.asarray(picture))
+        )
         first = decoded[0] if decoded else pixels
         if pixels.shape[:2] != first.shape[:2]:
             raise AuditError(
-                f"{place}: the image is {picture.width}×{picture.height}, and the first "
+                f"{place}: the image is {pixels.shape[1]}×{pixels.shape[0]}, and the first "
                 f"is {first.shape[1]}×{first.shape[0]}. Resize them all to one size."
             )
         check_size(folder, len(files) * pixels.nbytes)

@@ -33,6 +33,12 @@ class Expectation:
     """Whether the model recognises categorical columns by pandas' category dtype."""
     original_names: Callable[[Sequence[str]], tuple[str, ...]] | None = None
     """If an exporter renamed `columns`: finds their original names among a table's."""
+    text_columns: tuple[str, ...] = ()
+    """Columns whose cells the model takes exactly as they are spelled."""
+    takes_text: bool = False
+    """Whether a record is a text, or a pair of texts."""
+    process_image: Callable[[Any], Array] | None = None
+    """Turns a PIL image into the model's input, of shape (channels, height, width)."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,8 @@ class Model(ABC):
     """The classes in the order of the scores, if the model names them."""
     column_names: Sequence[str] = ()
     """The names of the scores, which may or may not be classes."""
+    class_names: Sequence[str] = ()
+    """What the model calls its classes, if it numbers them. The labels may be either."""
     gives: Gives | None = None
     """What a classifier predicts. If it is None, the first predictions decide."""
     outputs: Sequence[str] = ()

@@ -1,5 +1,6 @@
 """Turn a fitted estimator into an unfitted one that trains reference models like it."""
 
+from copy import copy
 from inspect import signature
 from numbers import Integral
 from typing import Any
@@ -29,12 +30,21 @@ def recipe_of(part: Any) -> Any:
     """Clone an estimator, or a list of them, adjusted to train on other records."""
     if type(part) in (list, tuple):
         return type(part)(map(recipe_of, part))
+    if type(part).__module__.startswith("catboost."):  # whose estimators have no BaseEstimator
+        from miaudit.models import catboost_model
+
+        return catboost_model.recipe_of(part)
     if not isinstance(part, BaseEstimator):
         return part
     part = unwrapped(part)
     inner = {name: recipe_of(value) for name, value in part.get_params(deep=False).items()}
-    changed = {n: v for n, v in inner.items() if isinstance(v, BaseEstimator | list | tuple)}
-    return clone(part).set_params(**changed | _adjustments(part, inner))
+    changed = {
+        n: v for n, v in inner.items() if isinstance(v, list | tuple) or hasattr(v, "get_params")
+    }
+    # `clone` also clones the parts, and fails on some that have not been replaced by their recipes.
+    with_recipes = copy(part)
+    vars(with_recipes).update(changed)
+    return clone(with_recipes).set_params(**changed | _adjustments(part, inner))
 
 
 def seeded(recipe: BaseEstimator, seed: int) -> BaseEstimator:

@@ -72,6 +72,10 @@ def contents_of(model: Model) -> Contents:
         seen[id(value)] = value
         contents.holds_trees |= _kind(value) in TREES | BOOSTERS
         has_model |= _kind(value) in BOOSTERS or _kind(value).startswith("sklearn.")
+        if _kind(value).startswith("catboost."):
+            contents.unseen.append("CatBoost's trees and its counts of categories are not read")
+            has_model = True
+            continue
         try:
             for each in _opened(part):
                 is_read = _is_table(each.values) and each.values is value

@@ -37,7 +37,7 @@ from miaudit.models.function import Function
 
 # These libraries document the order of their scores, and their labels may rightly differ from the
 # highest score, as an SVC's do.
-DOCUMENTED_LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.")
+DOCUMENTED_LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.", "catboost.")
 INNER_ESTIMATORS = ("_preprocessor", "estimator_", "estimator", "regressor_")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -49,17 +50,10 @@ class Network(Model):
     @torch.no_grad()
     def predict_batch(self, inputs: Any) -> Any:
         batch = torch.tensor(inputs, device=self._weight.device)
-        modes = [(part, part.training) for part in self.native.modules()]
-        try:
-            # Dropout would blur the predictions, and batch norm would learn from them.
-            for part, _ in modes:
-                part.training = False
+        with evaluating(self.native):
             outputs = self.native(
                 batch.to(self._weight.dtype) if batch.is_floating_point() else batch
             )
-        finally:
-            for part, mode in modes:
-                part.training = mode
         outputs = outputs._asdict() if hasattr(outputs, "_asdict") else outputs
         outputs = getattr(outputs, "logits", outputs)
         if not isinstance(outputs, Mapping):
@@ -69,6 +63,19 @@ class Network(Model):
             for name, each in outputs.items()
             if isinstance(each, torch.Tensor) and each.shape[:1] == batch.shape[:1]
         }
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Leave training mode, in which dropout blurs predictions and batch norm learns from them."""
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        for part, _ in modes:
+            part.training = False
+        yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
 
 
 def with_weights(network: Any, saved: dict[str, Any], path: Path) -> nn.Module:

@@ -10,6 +10,7 @@ from miaudit.config.tasks import is_kind_of
 from miaudit.errors import AuditError
 from miaudit.models.base import FileOptions, Model
 from miaudit.models.function import Function
+from miaudit.models.pickled_names import as_main_module, missing_code
 from miaudit.models.registry import KINDS
 from miaudit.store.entries import Store
 
@@ -26,7 +27,8 @@ def open_target(model: Any, network: Any, settings: AuditSettings, store: Store)
 
         target = Endpoint(settings, store)
     else:
-        target = open_model(model, users_function(network, "--network"), settings.trust_pickle)
+        with as_main_module(settings.definitions):
+            target = open_model(model, users_function(network, "--network"), settings.trust_pickle)
     target.outputs = [word.strip() for word in (settings.outputs or "").split(",") if word.strip()]
     target.is_target = True
     if settings.task and not is_kind_of(settings.task, target.task):
@@ -44,6 +46,8 @@ def open_model(model: Any, network: Any = None, trust_pickle: bool = False) -> M
     packages = {base.__module__.partition(".")[0] for base in type(model).__mro__}
     if isinstance(model, bytes):  # a serialised graph
         packages = {"onnx"}
+    elif isinstance(model, tuple):  # a model with its tokenizer
+        packages = {type(part).__module__.partition(".")[0] for part in model} & {"transformers"}
     for package, kind in KINDS.items():
         if package in packages:
             return kind.model_class().wrap(model)
@@ -67,6 +71,14 @@ def users_function(given: Any, option: str) -> Any:
 
 
 def _load(path: Path, options: FileOptions) -> Any:
+    if path.is_dir():
+        for kind in KINDS.values():
+            if kind.marker and (path / kind.marker).is_file():
+                return kind.model_class().load(path, options)
+        raise AuditError(
+            f"{path.absolute()} is a folder, and not one that `save_pretrained` wrote: it has no "
+            "config.json. Give the model's file."
+        )
     if not path.is_file():
         raise AuditError(f"There is no model file {path.absolute()}")
     with path.open("rb") as file:
@@ -97,7 +109,9 @@ def _unpickle(path: Path, options: FileOptions) -> Any:
 
         loaded = torch.load(path, map_location="cpu", weights_only=False)
     except Exception as error:  # a pickle may raise anything
-        raise AuditError(f"{path} cannot be unpickled: {type(error).__name__}: {error}") from error
+        raise AuditError(
+            f"{path} cannot be unpickled: {type(error).__name__}: {error}{missing_code(error)}"
+        ) from error
     from miaudit.models.network import with_weights
 
     return with_weights(options.network, loaded, path) if isinstance(loaded, dict) else loaded

@@ -16,6 +16,8 @@ class Kind(NamedTuple):
     """The first bytes of its files, if those go by any suffix."""
     extra: str | None = None
     """The extra of miaudit that installs its library."""
+    marker: str | None = None
+    """If its models are saved as folders: the name of a file that those hold."""
 
     def model_class(self) -> type[Model]:
         try:
@@ -28,9 +30,13 @@ class Kind(NamedTuple):
 
 # An object that inherits from several of these packages gets the first.
 KINDS = {
+    "transformers": Kind(
+        "miaudit.models.huggingface:Pretrained", marker="config.json", extra="text"
+    ),
     "torch": Kind("miaudit.models.network:Network", ".safetensors"),
     "xgboost": Kind("miaudit.models.xgboost_model:XgBooster", magic=b"{", extra="boosting"),
     "lightgbm": Kind("miaudit.models.lightgbm_model:LightBooster", magic=b"tree", extra="boosting"),
+    "catboost": Kind("miaudit.models.catboost_model:CatBooster", ".cbm", b"CBM1", "boosting"),
     "sklearn": Kind("miaudit.models.estimator:Estimator", ".skops"),
     "onnx": Kind("miaudit.models.onnx_graph:OnnxGraph", ".onnx", extra="onnx"),
 }

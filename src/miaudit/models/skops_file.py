@@ -18,6 +18,7 @@ from sklearn.tree._tree import Tree
 
 from miaudit.arrays import Ints, Mask
 from miaudit.errors import AuditError, require_extra
+from miaudit.models.pickled_names import missing_code
 
 # Data and arithmetic. A file may call any of these with arguments of its own, so none may import,
 # evaluate, unpickle or touch a file. Those that hold indices are checked.
@@ -82,7 +83,9 @@ def load_skops(path: Path, trust_all: bool) -> Any:
             f"{path} is damaged or forged: a tree in it points outside its nodes or its features."
         ) from None
     except (BadZipFile, KeyError, ValueError, TypeError, AttributeError, ImportError) as error:
-        raise AuditError(f"{path} cannot be read as a skops file: {error}") from error
+        raise AuditError(
+            f"{path} cannot be read as a skops file: {error}{missing_code(error)}"
+        ) from error
     return model
 
 

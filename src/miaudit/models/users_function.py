@@ -3,8 +3,8 @@
 import inspect
 import random
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,19 +15,28 @@ from miaudit.errors import AuditError
 from miaudit.models.base import Model, TrainingFunction
 from miaudit.models.opening import open_model
 
+if TYPE_CHECKING:
+    from miaudit.data.torch_datasets import ItemLayout
+
 
 def users_training_function(
-    function: Callable[..., Any], target: Model, as_tensors: bool
+    function: Callable[..., Any],
+    target: Model,
+    as_tensors: bool,
+    layout: "ItemLayout | None" = None,
 ) -> TrainingFunction:
     """Wrap a function that takes inputs and labels, and returns a model.
 
     It may also take `seed` and `sample_weight`. The function and its models get their inputs in
-    the form that the target takes.
+    the form that the target takes. With the `layout` of a torch data set, a function of one
+    argument gets such a data set.
     """
     if not callable(function):
         raise AuditError("--train should name a function.")
     parameters = inspect.signature(function).parameters
     task = target.task or DEFAULT_TASK
+    if layout and _takes_two_arguments(parameters):
+        layout, as_tensors = None, True
 
     def train(inputs: Inputs, labels: Array, seed: int, weights: Array | None = None) -> Model:
         seed %= 2**31
@@ -36,13 +45,15 @@ def users_training_function(
         inputs = target.prepare(inputs)
         if torch := sys.modules.get("torch"):
             torch.manual_seed(seed)
-            if as_tensors:  # from a list, fractions get torch's default dtype, as its losses need
+            if as_tensors and not target.expects.takes_text:
+                # From a list, fractions get torch's default dtype, as its losses need.
                 inputs, labels = torch.as_tensor(inputs), torch.tensor(labels.tolist())
                 weights = weights if weights is None else torch.tensor(weights.tolist())
         options: dict[str, Any] = {"seed": seed} if "seed" in parameters else {}
-        if weights is not None:
+        if weights is not None and "sample_weight" in parameters:
             options["sample_weight"] = weights
-        model = function(inputs, labels, **options)
+        data = [layout.pack(inputs, labels, weights)] if layout else [inputs, labels]
+        model = function(*data, **options)
         if model is None:
             raise AuditError("The training function returned nothing. It should return its model.")
         reference = open_model(model)
@@ -57,6 +68,16 @@ def users_training_function(
     return TrainingFunction(
         "models from your training function",
         train,
-        lambda: function,
-        takes_weights="sample_weight" in parameters,
+        lambda: (function, layout) if layout else function,
+        takes_weights="sample_weight" in parameters or layout is not None,
     )
+
+
+def _takes_two_arguments(parameters: Mapping[str, inspect.Parameter]) -> bool:
+    """Return whether a function needs inputs and labels, and not just a data set."""
+    required = [
+        name
+        for name, each in parameters.items()
+        if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
+    ]
+    return len({*required} - {"seed", "sample_weight"}) > 1

@@ -41,6 +41,8 @@ def _name_in_model(name: str, expects: Expectation) -> str:
 def joined_column(parts: list[pd.Series], expects: Expectation) -> pd.Series:
     """Concatenate the parts. Equal values get one type, whichever format they came in."""
     name, first_type = str(parts[0].name), parts[0].dtype
+    if expects.takes_text or name in expects.text_columns:
+        return pd.concat(parts, ignore_index=True)
     parts = _with_dates_alike(parts)
     words = [part.dropna() for part in parts if _has_words(part)]
     if words and expects.numbers_only:

@@ -1,9 +1,9 @@
-"""Reading one source of records: a file, a folder, a frame, or a pair of inputs and labels."""
+"""Reading one source of records: a file, a folder, a frame, arrays, or a torch data set."""
 
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -14,17 +14,19 @@ from scipy.sparse import issparse
 
 from miaudit.arrays import Array
 from miaudit.config.audit import AuditSettings
-from miaudit.data.columns import plain_name
+from miaudit.data.columns import LABEL_NAMES, plain_name
 from miaudit.data.dataset import check_size
-from miaudit.data.images import holds_images, read_image_folder, read_parquet_images
+from miaudit.data.images import holds_images
 from miaudit.data.inputs import as_dense
 from miaudit.data.table_files import is_parquet
 from miaudit.errors import AuditError
 from miaudit.models.base import Expectation
+from miaudit.records.images import image_records
 from miaudit.records.records import Records
 from miaudit.records.table import about_columns, read_table_file, table_records
 
-LABEL_NAMES = ("y", "label", "labels", "target", "targets", "arr 1")
+if TYPE_CHECKING:
+    from miaudit.data.torch_datasets import ItemLayout
 
 
 def read_source(source: Any, name: str, settings: AuditSettings, expects: Expectation) -> Records:
@@ -33,12 +35,17 @@ def read_source(source: Any, name: str, settings: AuditSettings, expects: Expect
         return _read_path(Path(source), settings, expects)
     if isinstance(source, pd.DataFrame):
         return table_records(source, None, name, settings, expects)
+    if _is_torch_data(source):
+        from miaudit.data.torch_datasets import read_dataset
+
+        arrays = read_dataset(source, name, settings)
+        return _array_records(arrays.pop("inputs"), arrays.pop("labels"), name, settings, **arrays)
     if isinstance(source, tuple | list) and len(source) == 3:
         return _weighted(read_source(source[:2], name, settings, expects), source[2], name)
     if not (isinstance(source, tuple | list) and len(source) == 2):
         raise AuditError(
-            f"`{name}` should be a path, a data frame, or a pair (inputs, labels). "
-            f"It is a {type(source).__name__}."
+            f"`{name}` should be a path, a data frame, or a pair (inputs, labels), or else a "
+            f"torch Dataset or DataLoader. It is a {type(source).__name__}."
         )
     inputs, labels = source
     if isinstance(inputs, pd.DataFrame):
@@ -47,6 +54,19 @@ def read_source(source: Any, name: str, settings: AuditSettings, expects: Expect
         inputs = inputs.tocsr(copy=True)
         inputs.sum_duplicates()
     return _array_records(inputs if issparse(inputs) else _array(inputs), labels, name, settings)
+
+
+def item_layout(members: Any, settings: AuditSettings) -> "ItemLayout | None":
+    """Return the layout of the members, if they are a torch Dataset or DataLoader."""
+    if not _is_torch_data(members):
+        return None
+    from miaudit.data.torch_datasets import layout_of
+
+    return layout_of(members, "members", settings)
+
+
+def _is_torch_data(source: Any) -> bool:
+    return any(base.__module__.startswith("torch.utils.data") for base in type(source).__mro__)
 
 
 def _weighted(records: Records, given: Any, name: str) -> Records:
@@ -61,7 +81,7 @@ def _read_path(path: Path, settings: AuditSettings, expects: Expectation) -> Rec
     if not path.exists():
         raise AuditError(f"There is no file or folder {path.absolute()}")
     if path.is_dir() or (is_parquet(path) and _has_images(path)):
-        return _image_records(path, settings)
+        return image_records(path, settings, expects)
     if path.suffix.lower() in (".npz", ".npy"):
         return _read_numpy(path, settings, expects)
     return table_records(read_table_file(path, settings, expects), None, path, settings, expects)
@@ -72,24 +92,6 @@ def _has_images(path: Path) -> bool:
         return any(holds_images(field.type) for field in pq.read_schema(path))
     except pa.ArrowException:
         return False  # the table's reader says what is wrong
-
-
-def _image_records(path: Path, settings: AuditSettings) -> Records:
-    if settings.person:
-        raise AuditError(f"{path} holds images alone. --person needs a table or a .npz file.")
-    names = None
-    if files := sorted(path.glob("*.parquet")) if path.is_dir() else [path]:
-        pixels, labels = read_parquet_images(files, settings.label, side=settings.image_size)
-    else:
-        pixels, labels, names = read_image_folder(path, settings.image_size)
-    check_size(path, 4 * pixels.nbytes)
-    mean, std = (
-        np.array(each, np.float32)[:, None, None] for each in (settings.mean, settings.std)
-    )
-    if {len(mean), len(std)} - {1, 3}:
-        raise AuditError("--mean and --std take one number, or one for each of three channels.")
-    images = (pixels.transpose(0, 3, 1, 2) / np.float32(255) - mean) / std
-    return Records.of(images, labels, id=None if names is None else np.array(names))
 
 
 def _read_numpy(path: Path, settings: AuditSettings, expects: Expectation) -> Records:

@@ -18,6 +18,8 @@ from miaudit.errors import AuditError
 from miaudit.models.base import Expectation
 from miaudit.records.categories import known_values
 from miaudit.records.column_types import typed_columns
+from miaudit.records.images import with_images
+from miaudit.records.input_columns import image_column, narrowed
 from miaudit.records.records import Records
 
 
@@ -27,17 +29,21 @@ def read_table_file(path: Path, settings: AuditSettings, expects: Expectation) -
     options = settings.model_dump(include={"columns", "decimal", "encoding", "sheet"})
     drop = settings.drop if is_parquet(path) else ()
     file = TableFile(kind="table", path=path, label=label, drop=drop, **options)
-    text_names = {plain_name(name) for name in (label, *settings.id_columns)}
+    text_names = {plain_name(name) for name in (label, *settings.id_columns, *expects.text_columns)}
+    is_all_text = expects.takes_text or bool(settings.text)
 
     def is_text(name: str) -> bool:
         known = (value.strip() for value in known_values(name, expects) if isinstance(value, str))
-        return plain_name(name) in text_names or any(map(NUMBER.fullmatch, known))
+        return is_all_text or plain_name(name) in text_names or any(map(NUMBER.fullmatch, known))
 
     cells = read_cells(file, is_text, expects.columns)
     frame = cells.frame
     if is_parquet(path):
         return frame
+    expects = narrowed(frame, path, settings, expects)
     used = _feature_columns(frame, path, settings, expects)
+    own_names = _model_columns(list(frame), expects) or tuple(map(str, range(len(used))))
+    to_type = [n for n, own in zip(used, own_names, strict=True) if own not in expects.text_columns]
     group = {find_column(settings.group, list(frame), path)} if settings.group else set()
     has_classes = task_class(settings.task or DEFAULT_TASK).has_classes
     numeric = [] if has_classes else [find_column(label, list(frame), path)]
@@ -46,7 +52,7 @@ def read_table_file(path: Path, settings: AuditSettings, expects: Expectation) -
     # JSON has no dates, so an endpoint gets them as the file spells them.
     parse_dates = not settings.endpoint
     try:
-        typed = typed_columns(cells, used, expects, parse_dates, numeric)
+        typed = typed_columns(cells, to_type, expects, parse_dates, numeric)
         # A group's values are only names, so their decimal mark is never ambiguous.
         cells = replace(cells, decimal=cells.decimal or ".")
         typed |= typed_columns(cells, group - {*used}, Expectation(), parse_dates)
@@ -73,10 +79,14 @@ def table_records(
 
     if labels is None:
         labels = column(_label_column(settings, source))
-    used = _feature_columns(frame, source, settings, expects)
-    inputs = frame[used].set_axis(_model_columns(list(frame), expects) or used, axis=1)
+    of_table = narrowed(frame, source, settings, expects)
+    used = _feature_columns(frame, source, settings, of_table)
+    inputs = frame[used].set_axis(_model_columns(list(frame), of_table) or used, axis=1)
     about = about_columns(settings) | {"weight": _weight_column(frame, source, settings)}
-    return Records.of(inputs, labels, **{key: column(name) for key, name in about.items() if name})
+    records = Records.of(inputs, labels, **{key: column(n) for key, n in about.items() if n})
+    if image_column(frame, source, settings, expects):
+        return with_images(records, source, settings, expects)
+    return records
 
 
 def about_columns(settings: AuditSettings) -> dict[str, str]:

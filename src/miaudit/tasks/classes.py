@@ -50,6 +50,8 @@ def find_classes(
     """Match each label with a class. `order` is --classes: the labels in the model's order."""
     labels_only = target.gives == "labels"
     values = _model_classes(target, predictions, labels)
+    if not order and target.class_names and (match(labels.keys, target.class_names) >= 0).all():
+        order = target.class_names
     of_label = match(labels.keys, order or values)
     by_position = False
     if order:
