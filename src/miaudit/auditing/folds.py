@@ -40,7 +40,8 @@ class Folds:
         options = [(k, int(np.clip(round(share * k), 1, k - 1))) for k in range(2, most + 1)]
         folds, inside = min(options, key=lambda o: max(CLOSE_ENOUGH, abs(o[1] / o[0] / share - 1)))
         if references is None:
-            needs_fewer = has_classes and candidates.count >= MANY_CANDIDATES
+            units = Units(candidates.units[: candidates.count])
+            needs_fewer = has_classes and len(units) >= MANY_CANDIDATES
             usual = FEWER_REFERENCES if needs_fewer else DEFAULT_REFERENCES
             return cls(folds, inside, max(2, round(usual / folds)))
         return cls(folds, inside, max(1, references // folds))

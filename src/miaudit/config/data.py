@@ -21,6 +21,8 @@ class TableFile(Settings):
     """The column that holds the class, or the number to predict."""
     task: TaskName = DEFAULT_TASK
     """`classification` or `regression`."""
+    person: str | None = None
+    """The column that says whose record a row is. The split and the results are then by person."""
     drop: tuple[str, ...] = ()
     """Columns that are not features, such as ids."""
     categorical: tuple[str, ...] = ()

@@ -27,6 +27,8 @@ class Dataset:
     one_hot: Spans = ()
     """The start and the end of each run of features that stands for one categorical column."""
     task: str = DEFAULT_TASK
+    people: Ints | None = None
+    """A number for each record's person. Only the split reads it, by `load_people`."""
 
     @classmethod
     def labelled(cls, inputs: Array, labels: Array) -> "Dataset":
@@ -78,6 +80,9 @@ def save_dataset(store: Store, key: str, dataset: Dataset) -> None:
         np.save(entry.folder / "inputs.npy", inputs)
         np.save(entry.folder / "labels.npy", dataset.labels)
         np.save(entry.folder / "fingerprints.npy", np.frombuffer(digests, np.uint64))
+        if dataset.people is not None:
+            np.save(entry.folder / "people.npy", dataset.people)
+            entry.facts["has_people"] = True
         entry.facts |= {
             "class_names": dataset.class_names,
             "shape": inputs.shape,
@@ -99,6 +104,12 @@ def load_dataset(store: Store, keys: list[str]) -> Dataset:
     class_names, one_hot = tuple(facts["class_names"]), tuple(map(tuple, facts["one_hot"]))
     task = facts.get("task", DEFAULT_TASK)
     return Dataset(joined("inputs.npy"), joined("labels.npy"), class_names, one_hot, task)
+
+
+def load_people(store: Store, key: str) -> Ints | None:
+    """Return a number for each record's person, if the data set names people."""
+    has_people = store.facts("data", key).get("has_people")
+    return np.load(store.file("data", key, "people.npy")) if has_people else None
 
 
 def load_fingerprints(store: Store, key: str) -> Ints:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from miaudit.arrays import Array, Mask
+from miaudit.data.splits import load_split
 from miaudit.seeds import generator
 from miaudit.specs import SplitSpec
 from miaudit.store.entries import Store
@@ -10,8 +11,12 @@ from miaudit.store.entries import Store
 
 def draw_membership(store: Store, spec: SplitSpec) -> None:
     # A separate random stream, so that a candidate's position does not reveal its membership.
-    size = store.facts("splits", spec.key)["known"]
-    member = generator("membership", spec.seed).permutation(2 * size) < size
+    rng, split = generator("membership", spec.seed), load_split(store, spec.key)
+    candidates = split.pools["candidates"]
+    if split.people is None:
+        member = rng.permutation(len(candidates)) < len(candidates) // 2
+    else:
+        member = np.isin(candidates, split.halves("candidates", rng)[0])
     with store.create("membership", spec.key) as entry:
         np.save(entry.folder / "member.npy", member)
 

@@ -51,7 +51,7 @@ def whole_units(rows: Ints, units: Array, limit: int) -> Ints:
     return rows[: Units(units[rows]).rows_within(limit)]
 
 
-def halves(rows: Ints, people: Array, rng: np.random.Generator) -> list[Ints]:
+def halves_by_person(rows: Ints, people: Array, rng: np.random.Generator) -> list[Ints]:
     """Divide the people at random into two halves, with about equally many records."""
     rows = shuffled(rows, people, rng)
     units = Units(people[rows])

@@ -1,16 +1,20 @@
 """The part of a split that an attacker may know: which records are in which pool."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from miaudit.arrays import Ints
-from miaudit.data.dataset import Dataset, load_dataset, load_fingerprints
-from miaudit.data.people import Units
+from miaudit.data.dataset import Dataset, load_dataset, load_fingerprints, load_people
+from miaudit.data.people import Units, halves_by_person, shuffled, whole_units
 from miaudit.errors import AuditError
 from miaudit.seeds import generator
 from miaudit.specs import Pool, SplitSpec
 from miaudit.store.entries import Store
+
+PEOPLE = "people"  # the one array of a stored split that is not a pool
+FEWEST_PEOPLE_A_POOL = 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,12 @@ class Split:
         """Return the units of a pool's first `limit` rows."""
         return Units(self.unit_of(self.pools[pool][:limit]))
 
+    def halves(self, pool: Pool, rng: np.random.Generator) -> list[Ints]:
+        """Divide a pool's rows at random into two halves."""
+        if self.people is None:
+            return np.array_split(rng.permutation(self.pools[pool]), 2)
+        return halves_by_person(self.pools[pool], self.people, rng)
+
     def dataset(self, store: Store) -> Dataset:
         return load_dataset(store, self.data)
 
@@ -44,28 +54,39 @@ def make_split(store: Store, spec: SplitSpec) -> None:
     usable = np.sort(first_copies)
     if spec.settings.duplicates == "keep":
         usable = np.arange(len(everything))
-    rows = generator("pools", spec.seed).permutation(usable)
+    people = load_people(store, spec.data)  # only tables have any, and those have no second set
+    units = np.arange(len(everything)) if people is None else people
+    rows = shuffled(usable, units, generator("pools", spec.seed))
     is_own = rows < len(fingerprints[0])
     own, foreign = rows[is_own], rows[~is_own]
     most = min(len(own) // 6, len(foreign) // 4) if spec.attacker_data else len(own) // 6
     size = spec.settings.size or max(most, 2)
     known = max(2, round(size * spec.settings.share_known))
     attacker_size = spec.settings.attacker_size or size
-    attackers = foreign if spec.attacker_data else own[2 * known :]
-    others = own[2 * known if spec.attacker_data else 2 * known + 4 * attacker_size :]
-    if len(own) < 2 * known or len(attackers) < 4 * attacker_size or len(others) < size - known:
+    spare = len(foreign) if spec.attacker_data else len(own) - size - known
+    if len(own) < size + known or spare < 4 * attacker_size:
         raise AuditError(
             f"The split needs {size + known:,} records for the target and {4 * attacker_size:,} "
             f"for the attacker. There are {len(usable):,}, after dropping "
             f"{len(everything) - len(usable):,} duplicates: enough for a size of {most:,}."
         )
+    pools: dict[Pool, Any] = {}
+    for pool, wanted in (
+        ("candidates", 2 * known),
+        ("shadow", 2 * attacker_size),
+        ("reference", 2 * attacker_size),
+        ("unknown_members", size - known),
+    ):
+        source = foreign if spec.attacker_data and pool in ("shadow", "reference") else own
+        taken = np.concatenate([rows[:0], *pools.values()])
+        pools[pool] = whole_units(source[~np.isin(source, taken)], units, wanted)
+    if people is not None:
+        _check_enough_people(Split(keys, pools, people))
+        known = len(pools["candidates"]) // 2
+        size, attacker_size = known + len(pools["unknown_members"]), len(pools["shadow"]) // 2
     with store.create("splits", spec.key) as entry:
         np.savez(
-            entry.folder / "pools.npz",
-            candidates=own[: 2 * known],
-            shadow=attackers[: 2 * attacker_size],
-            reference=attackers[2 * attacker_size : 4 * attacker_size],
-            unknown_members=others[: size - known],
+            entry.folder / "pools.npz", **pools, **({} if people is None else {PEOPLE: people})
         )
         entry.facts |= {
             "data": keys,
@@ -79,8 +100,18 @@ def make_split(store: Store, spec: SplitSpec) -> None:
 def load_split(store: Store, key: str) -> Split:
     if split := store.held("splits", key):
         return split
-    with np.load(store.file("splits", key, "pools.npz")) as pools:
-        return Split(store.facts("splits", key)["data"], dict(pools))
+    with np.load(store.file("splits", key, "pools.npz")) as saved:
+        pools = {name: rows for name, rows in saved.items() if name != PEOPLE}
+        return Split(store.facts("splits", key)["data"], pools, saved.get(PEOPLE))
+
+
+def _check_enough_people(split: Split) -> None:
+    fewest = min(len(split.units(pool)) for pool in ("candidates", "shadow", "reference"))
+    if fewest < FEWEST_PEOPLE_A_POOL:
+        raise AuditError(
+            f"A split by person needs {FEWEST_PEOPLE_A_POOL} people in each pool, and one has "
+            f"{fewest}. Check the data set's `person`, or raise the split's `size`."
+        )
 
 
 def _check_compatible(store: Store, keys: list[str]) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from miaudit.arrays import Array, Floats
+from miaudit.arrays import Array, Floats, Ints
 from miaudit.config.data import TableFile
 from miaudit.config.tasks import task_class
 from miaudit.data.cells import Cells, TextColumn, is_filled, read_numbers
@@ -11,6 +11,7 @@ from miaudit.data.columns import find_column, find_columns, plain_name
 from miaudit.data.dataset import Dataset
 from miaudit.data.encoding import MAX_CATEGORIES, Encoding
 from miaudit.data.labels import read_classes
+from miaudit.data.person_ids import person_ids
 from miaudit.data.table_files import read_cells
 from miaudit.errors import AuditError
 
@@ -18,11 +19,12 @@ from miaudit.errors import AuditError
 def read_table(file: TableFile) -> Dataset:
     """Read the table, with its columns encoded in the order of their names."""
     has_classes = task_class(file.task).has_classes
-    text_names = {plain_name(name) for name in (file.label, *file.categorical)}
+    text_names = {plain_name(name) for name in (file.label, file.person, *file.categorical) if name}
     cells = read_cells(file, lambda name: plain_name(name) in text_names)
     frame, names = cells.frame, list(cells.frame)
     label = find_column(file.label, names, file.path)
-    dropped = {label, *find_columns(file.drop, names, file.path)}
+    person = file.person and find_column(file.person, names, file.path)
+    dropped = {label, person, *find_columns(file.drop, names, file.path)}
     categorical = set(find_columns(file.categorical, names, file.path))
     used = [name for name in names if name not in dropped and is_filled(frame[name]).any()]
     try:
@@ -37,7 +39,8 @@ def read_table(file: TableFile) -> Dataset:
                 labels = (labels - labels.mean()) / labels.std()
         table = pd.DataFrame({n: _feature(columns[n], n) for n in sorted(used, key=plain_name)})
         encoding = Encoding(table, MAX_CATEGORIES)
-        return Dataset(encoding.encode(table), labels, classes, encoding.one_hot, file.task)
+        people = _people(frame[person]) if person else None
+        return Dataset(encoding.encode(table), labels, classes, encoding.one_hot, file.task, people)
     except AuditError as error:
         raise AuditError(f"{file.path}: {error}") from None
 
@@ -50,6 +53,17 @@ def _parse(cells: Cells, names: list[str], categorical: set[str]) -> dict[str, F
     numeric = [text for name, text in texts.items() if name not in categorical and text.is_numeric]
     numbers = {name: frame[name] for name in names if is_typed[name]} | read_numbers(numeric, cells)
     return texts | {name: each.to_numpy(float, na_value=np.nan) for name, each in numbers.items()}
+
+
+def _people(column: pd.Series) -> Ints:
+    """Return a number for each row's person."""
+    ids = person_ids(column)
+    if (absent := ids == "").any():
+        raise AuditError(
+            f"row {column.index[absent.argmax()]} has no person in '{column.name}' "
+            f"({absent.sum():,} rows in all). Fill them in, or remove those rows."
+        )
+    return pd.factorize(ids)[0]
 
 
 def _numeric_labels(column: Floats | TextColumn, name: str) -> Array:

@@ -32,6 +32,7 @@ class StudyDesign(Design):
         self.graph, self.seed, self.label = graph, seed, f"{study.dataset}-seed{seed}"
         self.recipe, self.allowance = study.own_recipe, study.allowance
         self.task, self.modality = config.task(study.dataset), config.modality(study.dataset)
+        self.by_person = bool(getattr(config.datasets.get(study.dataset), "person", None))
         recipes = {"target": study.recipe, "references": study.own_recipe}
         self.gradients = frozenset(whose for whose, own in recipes.items() if not own.estimator)
         self.recipe_key, self.model = recipe_key, cache(self.model)  # type: ignore[method-assign, assignment]

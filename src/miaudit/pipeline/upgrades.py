@@ -57,7 +57,7 @@ def remember_comparisons(store: Store, specs: Iterable[Spec]) -> None:
 
 
 def _released_keys(spec: DataSpec) -> list[str]:
-    if not spec.local_files:
+    if not spec.local_files or getattr(spec.file, "person", None):  # that release had no people
         return []
     settings = spec.file.model_dump(include=RELEASED_SETTINGS) if spec.file else {}
     checksums = list(spec.local_files.values())

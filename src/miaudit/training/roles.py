@@ -4,6 +4,7 @@ import numpy as np
 
 from miaudit.arrays import Ints
 from miaudit.data.membership import load_membership
+from miaudit.data.people import shuffled, whole_units
 from miaudit.data.splits import Split
 from miaudit.seeds import generator
 from miaudit.specs import ModelSpec, Pool, Role
@@ -36,12 +37,14 @@ def training_rows(store: Store, split: Split, spec: ModelSpec) -> Ints:
     elif spec.role == "fixed_reference":
         draw = 0
     rng = generator("rows", spec.seed, spec.role, draw)
-    half = np.array_split(rng.permutation(pool), 2)[side]
+    half = split.halves(name, rng)[side]
     # The target also trains on members that are not candidates. To match its size, a model of the
     # candidates gets as many of the attacker's own records.
     lacking = len(split.pools["unknown_members"]) if name == "candidates" else 0
-    spare = rng.permutation(np.concatenate([split.pools["shadow"], split.pools["reference"]]))
-    return np.concatenate([half, spare[:lacking]])
+    spare = np.concatenate([split.pools["shadow"], split.pools["reference"]])
+    if split.people is None:
+        return np.concatenate([half, rng.permutation(spare)[:lacking]])
+    return np.r_[half, whole_units(shuffled(spare, split.people, rng), split.people, lacking)]
 
 
 def validation_rows(split: Split, rows: Ints) -> Ints:
