@@ -32,6 +32,7 @@ GUIDES = [
     ROOT / "docs/audit.md",
     ROOT / "docs/model-files.md",
     ROOT / "docs/frameworks.md",
+    ROOT / "docs/people.md",
     ROOT / "docs/studies.md",
 ]
 

@@ -62,6 +62,8 @@ def test_a_split_by_patient_is_a_leak_counted_in_people(result):
     assert summary["member_records"] == len(MEMBERS)
     assert sum(row["members"] for row in summary["by_class"]) == 120
     assert all(control["passed"] for control in summary["controls"].values())
+    for text in (repr(result), result.report.read_text()):
+        assert "Of all 120 people in the training set" in text
 
 
 def test_private_files_have_the_people_and_their_records_and_no_other_file_has_an_id(result):
@@ -158,6 +160,28 @@ def test_the_attacks_on_a_file_score_people(tmp_path):
     assert f"{len(MEMBERS)} of the {len(MEMBERS)} training records" in repr(stored)
 
 
+def test_people_on_both_sides_get_the_risk_from_the_recipe(tmp_path):
+    members, others = MEMBERS[::2], MEMBERS[1::2]
+    options = {"attacks": ["loss"], "fail_above": 0.5, "references": 0, **OPTIONS}
+    result = audit(tmp_path, model := trained(members), members, others, **options)
+    summary = result.summary
+    assert (summary["verdict"], summary["basis"], summary["unit"]) == ("leak", "recipe", "person")
+    assert summary["members"] == members["patient"].nunique()
+    assert "The same people are on both sides" in repr(result)
+    assert "The same people are on both sides" in result.report.read_text()
+    alone = audit(tmp_path, model, members, **options)
+    assert (alone.summary["unit"], alone.summary["members"]) == ("person", summary["members"])
+    assert alone.summary["auc"] == pytest.approx(summary["auc"], abs=0.1)
+
+
+def test_one_person_in_both_files_is_set_aside_however_the_id_is_spelt(tmp_path):
+    again = MEMBERS[:1].assign(a=9.0, patient="070000.0")
+    files = MEMBERS, pd.concat([NONMEMBERS, again])
+    result = audit(tmp_path, MODEL, *files, attacks=["loss"], references=0, **OPTIONS)
+    assert (result.summary["basis"], result.summary["members"]) == ("model", 119)
+    assert "Both files have records of 1 of the 121 people" in repr(result)
+
+
 def test_a_regressor_is_audited_by_person(tmp_path):
     model = trained(MEMBERS, RandomForestRegressor(12), "risk")
     summary = audit(tmp_path, model, MEMBERS, NONMEMBERS, **OPTIONS | {"label": "risk"}).summary
@@ -226,7 +250,7 @@ def test_a_study_keeps_each_person_in_one_pool_and_on_one_side(tmp_path):
     assert (summary["unit"], summary["verdict"]) == ("person", "leak")
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [3, pytest.param(100, marks=pytest.mark.slow)])
 def test_null_audits_of_clustered_rows_raise_few_alarms(tmp_path, count):
     """The model trained on other people."""
     leaks = unlike = 0

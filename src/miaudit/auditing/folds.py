@@ -14,6 +14,7 @@ from miaudit.errors import AuditError
 from miaudit.seeds import generator
 from miaudit.specs import Role
 
+FEWEST_A_SIDE = 10  # members, and non-members
 MOST_FOLDS = 8
 DEFAULT_REFERENCES = 8
 MANY_CANDIDATES = 10_000

@@ -158,7 +158,8 @@ def _ask_target(
     budget = settings.query_budget or candidates.count
     sample = membership.first(budget, BEYOND_THE_BUDGET)
     attacked, members = len(sample.about), sample.member.sum()
-    log.info("Asking the model about %d members and %d non-members", members, attacked - members)
+    asked = "%d records of members and %d of" if sample.by_person else "%d members and %d"
+    log.info(f"Asking the model about {asked} non-members", members, attacked - members)
     predictions = model.predict(take(candidates.inputs, slice(attacked)))
     task, of_label = kind.of_model(labels, model, predictions, settings.classes)
     if settings.release == "labels":

@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 
 from miaudit.arrays import Array, Floats, Ints, Mask
 from miaudit.auditing.candidates import Candidates
-from miaudit.auditing.folds import MOST_FOLDS, RECIPE_FOLDS
+from miaudit.auditing.folds import FEWEST_A_SIDE, MOST_FOLDS, RECIPE_FOLDS
 from miaudit.auditing.people import find_people
 from miaudit.config.audit import AuditSettings
 from miaudit.data.columns import plain_name
@@ -25,9 +25,9 @@ from miaudit.records.records import Records
 from miaudit.seeds import generator
 from miaudit.store.keys import make_key
 
-FEWEST_A_SIDE = 10
 FEWEST_WITHOUT_HOLD_OUT = FEWEST_A_SIDE * RECIPE_FOLDS
 IN_BOTH, REPEATED, SURPLUS = "in both files", "repeats an earlier row", "surplus non-member"
+SPLIT_BY_ROW = "non-members of a split by row"
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Membership:
             counted = ", counted in people" if self.by_person else ""
             counts = membership.set_aside["reason"].value_counts().items()
             raise AuditError(
-                f"{shortage}{counted}."
+                " ".join([*self.notes, f"{shortage}{counted}."])
                 + "".join(f" Set aside: {count:,} rows, {why}." for why, count in counts)
             )
         return membership
@@ -125,6 +125,8 @@ def separate(
         np.bincount(which[source == name], minlength=len(marks))
         for name in ("members", "nonmembers")
     )
+    is_usable = outside == 0 if people.is_split_by_row else np.ones(len(marks), bool)
+    outside = outside * is_usable
     order = shuffled(np.arange(len(marks)), units, generator("candidates", settings.seed))
     of_member, of_nonmember = (np.isin(units, units[side > 0]) for side in (inside, outside))
     is_candidate = (of_member != of_nonmember) & (inside + outside > 0)
@@ -134,7 +136,7 @@ def separate(
     is_candidate[held_out[len(whole_units(held_out, units, most)) :]] = False
     is_shared = (inside > 0) & of_nonmember
     # A further record of a member or a candidate is no part of the population.
-    is_spare = ~of_member & ~np.isin(units, units[is_candidate])
+    is_spare = is_usable & ~of_member & ~np.isin(units, units[is_candidate])
     groups = [order[each[order]] for each in (is_candidate, is_shared, is_spare)]
     chosen, (count, known, total) = np.concatenate(groups), np.cumsum([len(g) for g in groups])
     rows, copies = first[chosen], np.where(inside > 0, inside, outside.clip(min=1))[chosen]
@@ -164,8 +166,12 @@ def separate(
     about = records.about.drop(columns="weight", errors="ignore").assign(
         member=source == "members", label=np.array(labels.names)[labels.codes]
     )
-    in_both = (of_member & of_nonmember)[which]
-    reason = np.select([in_both, ~is_candidate[which]], [IN_BOTH, SURPLUS], REPEATED)
+    reasons = {
+        SPLIT_BY_ROW: (source == "nonmembers") & people.is_split_by_row,
+        IN_BOTH: (of_member & of_nonmember)[which],
+        SURPLUS: ~is_candidate[which],
+    }
+    reason = np.select(list(reasons.values()), list(reasons), REPEATED)
     unused = (source != "population") & ~np.isin(np.arange(len(source)), rows[:count])
     attacked = about.iloc[rows[:count]].assign(copies=copies[:count])
     if candidates.people is not None:

@@ -1,19 +1,22 @@
 """Finding out whether an audit is by person, and whose each record is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Array, Ints
+from miaudit.auditing.folds import FEWEST_A_SIDE, RECIPE_FOLDS
 from miaudit.auditing.score_files import ScoreFile
 from miaudit.config.audit import AuditSettings
 from miaudit.data.person_ids import person_ids
 from miaudit.errors import AuditError
 from miaudit.records.records import Records
 
-FEWEST_PEOPLE = 10  # on a side, for a column to be taken as people unasked
+# Those with the most records are the likeliest to be in both files, and the most exposed. So only a
+# small share of the non-members' people may be left out for that.
+MOST_ON_BOTH_SIDES = 0.01
 ROW_NUMBER = r"^\D*(\d{1,15})$"
 SPARSEST_ROW_NUMBERS = 2  # the highest number over the count of rows, since rows get filtered out
 
@@ -32,10 +35,13 @@ class People:
     """A number for each record's person, or None if the audit is by record."""
     notes: tuple[str, ...] = ()
     """What the report should say about how the people were found."""
+    is_split_by_row: bool = False
+    """Whether so many non-members' people are members too that the non-members are of no use."""
 
 
 def find_people(records: Records, contents: Ints, settings: AuditSettings) -> People:
     """Read --person, or else an --id that repeats. `contents` is a hash of each record."""
+    source = records.about["source"]
     if settings.person:
         ids = person_ids(records.about["person"])
         if (ids == "").any():
@@ -43,20 +49,46 @@ def find_people(records: Records, contents: Ints, settings: AuditSettings) -> Pe
                 f"{records.first(ids == '')} has no person in '{settings.person}' "
                 f"({(ids == '').sum():,} records in all). Fill them in, or remove those records."
             )
-        return People(_numbered(ids, contents))
+        return _on_both_sides(_numbered(ids, contents), source)
     if not settings.id:
         return People()
-    ids, source = person_ids(records.about["id"]), records.about["source"]
+    ids = person_ids(records.about["id"])
     rows = pd.DataFrame({"id": ids, "contents": contents, "source": source})[ids != ""]
     if rows.drop_duplicates(["id", "contents"])["id"].is_unique:
         return People()
     if _are_row_numbers(rows.drop_duplicates()):
         return People(notes=(ID_IS_A_ROW_NUMBER,))
-    if rows["id"][rows["source"] == "members"].nunique() < FEWEST_PEOPLE:
-        return People(notes=(TOO_FEW_IDS,))
     # A record without an id is a person of its own.
     ids[ids == ""] = [f"\0{each}" for each in contents[ids == ""]]
-    return People(_numbered(ids, contents), (ID_IS_A_PERSON,))
+    people = _on_both_sides(codes := _numbered(ids, contents), source)
+    members, others = _sides(codes, source)
+    if people.is_split_by_row or not others:
+        is_enough = len(members) >= FEWEST_A_SIDE * RECIPE_FOLDS
+    else:
+        is_enough = min(len(members - others), len(others - members)) >= FEWEST_A_SIDE
+    if not is_enough:
+        return People(notes=(TOO_FEW_IDS,))
+    return replace(people, notes=(ID_IS_A_PERSON, *people.notes))
+
+
+def _sides(codes: Ints, source: pd.Series) -> tuple[set[int], set[int]]:
+    """Return the people of the members, and those of the non-members."""
+    return set(codes[source == "members"]), set(codes[source == "nonmembers"])
+
+
+def _on_both_sides(codes: Ints, source: pd.Series) -> People:
+    """Return the people, with what follows if some have records in both files."""
+    members, others = _sides(codes, source)
+    if not (both := len(members & others)):
+        return People(codes)
+    count = f"{both:,} of the {len(others):,} people among the non-members"
+    if both <= MOST_ON_BOTH_SIDES * len(others):
+        return People(codes, (f"Both files have records of {count}. They are not attacked.",))
+    note = (
+        f"The same people are on both sides, as after a split by row: the model trained on records "
+        f"of {count}. So the non-members cannot show the risk to people, and are not used."
+    )
+    return People(codes, (note,), is_split_by_row=True)
 
 
 def people_of_tables(
@@ -99,8 +131,8 @@ def _objection_to_tables(
                 "the model and its records in place of score tables."
             )
     member = pd.Series(target.member).groupby(people.to_numpy()[: len(target.member)]).first()
-    if min(member.sum(), (~member).sum()) < FEWEST_PEOPLE:
-        return f"The target's score table has under {FEWEST_PEOPLE} people on one side."
+    if min(member.sum(), (~member).sum()) < FEWEST_A_SIDE:
+        return f"The target's score table has under {FEWEST_A_SIDE} people on one side."
     return None
 
 

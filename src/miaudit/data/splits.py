@@ -83,11 +83,11 @@ def make_split(store: Store, spec: SplitSpec) -> None:
     if people is not None:
         _check_enough_people(Split(keys, pools, people))
         known = len(pools["candidates"]) // 2
-        size, attacker_size = known + len(pools["unknown_members"]), len(pools["shadow"]) // 2
+        size = known + len(pools["unknown_members"])
+        attacker_size = len(pools["shadow"]) // 2
+        pools[PEOPLE] = people
     with store.create("splits", spec.key) as entry:
-        np.savez(
-            entry.folder / "pools.npz", **pools, **({} if people is None else {PEOPLE: people})
-        )
+        np.savez(entry.folder / "pools.npz", **pools)
         entry.facts |= {
             "data": keys,
             "size": size,

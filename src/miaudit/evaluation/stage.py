@@ -98,6 +98,8 @@ def _circumstances(store: Store, spec: EvaluationSpec) -> dict[str, Any]:
     split = store.facts("splits", spec.split)
     data = store.facts("data", split["data"][0])
     found = {"classes": len(data["class_names"]), "training_size": split["size"]}
+    if load_split(store, spec.split).people is not None:
+        found["unit"] = "person"
     if "shape" in data:  # miaudit drew the split from a stored data set
         found |= {"records": data["shape"][0], "features": math.prod(data["shape"][1:])}
         found |= {name: split[name] for name in ("attacker_size", "duplicates")}

@@ -4,7 +4,14 @@ from miaudit.config.tasks import task_class
 from miaudit.evaluation.verdict import MOST_LOW_TPR
 from miaudit.report import recipe_text
 from miaudit.report.formatting import exact_percent, percent
-from miaudit.report.verdict_text import Summary, failed_controls, subgroup_name, utility
+from miaudit.report.verdict_text import (
+    Summary,
+    failed_controls,
+    subgroup_name,
+    training_units,
+    units,
+    utility,
+)
 
 SIZE_MISMATCH = 0.05  # between a reference's training set and the model's, as a share
 NOTICEABLY_WORSE = 0.0005  # a smaller difference of two TPRs is lost in rounding
@@ -19,7 +26,8 @@ ALL_MEMBERS_HELD = (
 )
 STEPS = {
     "match": "Hold non-members out at random from the same data as the members, prepare both "
-    "alike, and audit again. If an id column is what differs, name it with --id.",
+    "alike, and audit again. If an id column is what differs, name it with --id. If a person has "
+    "several records, give --person, and hold out whole people.",
     "swap": "Exchange --members and --nonmembers.",
     "check": "Check that --members holds the whole training set, that the model never trained on "
     "--nonmembers, that --label names the column that it predicts, and that the records are "
@@ -72,6 +80,7 @@ def conclusion(summary: Summary) -> tuple[str, list[str]]:
     if summary["stored_records"]:
         title, paragraphs = _stored(summary)
         paragraphs += recipe_text.beside_stored_records(summary)
+    paragraphs = [*summary["unit_notes"], *paragraphs]
     if recipe := summary.get("recipe"):
         paragraphs += _estimate(recipe)
     paragraphs += _gain_from_serving(summary)
@@ -94,9 +103,11 @@ def _estimate(recipe: Summary) -> list[str]:
 
 
 def _stored(summary: Summary) -> tuple[str, list[str]]:
+    owners = f" of {summary['members']:,} people" if summary["unit"] == "person" else ""
     paragraphs = [
-        f"The file holds {summary['stored_records']:,} of the {summary['members']:,} training "
-        "records, whole or by a rare string. Whoever has the file can read them out of it."
+        f"The file holds {summary['stored_records']:,} of the {summary['member_records']:,} "
+        f"training records{owners}, whole or by a rare string. Whoever has the file can read "
+        "them out of it."
     ]
     for holder in summary["stored_in"][:MOST_HOLDERS]:
         held = [
@@ -189,8 +200,8 @@ def _true_positives(summary: Summary, fpr: float) -> str:
 
 def _leak(summary: Summary) -> tuple[str, list[str]]:
     paragraphs = [
-        f"Of all {summary['members']:,} training records, an attacker could name "
-        f"{_true_positives(summary, 0.01)} while wrongly naming 1% of other records. "
+        f"Of all {summary['members']:,} {training_units(summary)}, an attacker could name "
+        f"{_true_positives(summary, 0.01)} while wrongly naming 1% of other {units(summary)}. "
         "Guessing would name 1%."
     ]
     if summary["too_few_nonmembers_0.01"]:
@@ -204,9 +215,9 @@ def _leak(summary: Summary) -> tuple[str, list[str]]:
         paragraphs.append(f"At 0.1% false alarms, it is {_true_positives(summary, 0.001)}.")
     if (precision := summary["precision_at_fpr_0.01"]) is not None:
         paragraphs.append(
-            f"If {exact_percent(summary['base_rate'])} of the records that the attacker tries are "
-            f"in the training set, then {percent(precision)} of those named at 1% false alarms "
-            "really are."
+            f"If {exact_percent(summary['base_rate'])} of the {units(summary)} that the attacker "
+            f"tries are in the training set, then {percent(precision)} of those named at 1% false "
+            "alarms really are."
         )
     if failed := failed_controls(summary):
         paragraphs.append(f"The real leak may be larger. {_cause(summary, failed[0])}")
@@ -215,13 +226,13 @@ def _leak(summary: Summary) -> tuple[str, list[str]]:
 
 def _no_leak(summary: Summary) -> tuple[str, list[str]]:
     return "No leak found by this audit", [
-        f"The attack did no better than chance on {summary['members']:,} training records and "
-        f"{summary['nonmembers']:,} others. At 1% false alarms it named "
+        f"The attack did no better than chance on {summary['members']:,} {training_units(summary)} "
+        f"and {summary['nonmembers']:,} others. At 1% false alarms it named "
         f"{_true_positives(summary, 0.01)}.",
         "This audit could have missed a leak in which the attack names up to "
         f"{percent(summary['tpr_at_fpr_0.01_high'])} of the members at 1% false alarms, or "
         f"{percent(summary['tpr_at_fpr_0.001_high'])} at 0.1%. A stronger attack may find more, "
-        "and a few records may be exposed where the average is not.",
+        f"and a few {units(summary)} may be exposed where the average is not.",
     ]
 
 
@@ -317,6 +328,12 @@ def assumptions(summary: Summary) -> list[str]:
         if summary["basis"] == "recipe"
         else "The members and the non-members come from one source, and were split at random.",
     ]
+    if summary["unit"] == "person":
+        lines.append(
+            f"The attacker has all of a person's records, and adds up their evidence. The "
+            f"{summary['members']:,} attacked members have {summary['member_records']:,} records. "
+            "A person counts under the rarest class and group that their records have."
+        )
     if summary["release"] == "file":
         lines.append(f"The attacker has the model's file. {ALL_MEMBERS_HELD}")
     lines += [f"The attack {reason}" for reason in summary["stepped_aside"].values()]

@@ -1,10 +1,10 @@
 """The wording of an audit of a recipe, whose figures are not measured on the model itself."""
 
 from miaudit.report.formatting import percent
-from miaudit.report.verdict_text import Summary, verdict_label
+from miaudit.report.verdict_text import Summary, units, verdict_label
 
 ASSUMPTION = (
-    "The model leaks as other models of its recipe do. Each training record counts once as a "
+    "The model leaks as other models of its recipe do. Each member counts once as a "
     "member of one fold model, and once as a non-member of the fold model that left it out."
 )
 
@@ -19,8 +19,8 @@ def title(summary: Summary, usual: str) -> str:
 
 def introduction(summary: Summary) -> str:
     return (
-        "No records were held out, so the figures are an estimate for the training recipe, and "
-        f"were not measured on this very model. {method(summary)}"
+        f"No {units(summary)} were held out, so the figures are an estimate for the training "
+        f"recipe, and were not measured on this very model. {method(summary)}"
     )
 
 
@@ -49,6 +49,6 @@ def beside_stored_records(summary: Summary) -> list[str]:
     if summary["basis"] != "recipe":
         return []
     return [
-        "Those records were found in this very file. No records were held out, so all other "
-        f"figures are an estimate for the recipe. {method(summary)}"
+        f"Those records were found in this very file. No {units(summary)} were held out, so all "
+        f"other figures are an estimate for the recipe. {method(summary)}"
     ]

@@ -171,8 +171,9 @@ def _overview(results: pd.DataFrame, title: str) -> TextTable:
 def _describe_target(results: pd.DataFrame) -> str:
     first, utilities = results.iloc[0], measured_utilities(results)
     train, test = (format_metric(name, results[name].mean()) for name in utilities)
+    counted = ", counted in people" if first.get("unit") == "person" else ""
     text = (
-        f"{first['members']:,} members and {first['nonmembers']:,} non-members; "
+        f"{first['members']:,} members and {first['nonmembers']:,} non-members{counted}; "
         f"{utility_metrics()[utilities[0]].utility_title} {train} on the members and {test} on "
         f"the rest; {seed_count(results['seed'].nunique())}."
     )

@@ -35,6 +35,16 @@ def verdict_label(summary: Summary) -> str:
     return summary["verdict"].replace("_", " ")
 
 
+def units(summary: Summary) -> str:
+    """Name what the figures count."""
+    return "people" if summary["unit"] == "person" else "records"
+
+
+def training_units(summary: Summary) -> str:
+    """Name the members in the unit that the figures count."""
+    return "people in the training set" if summary["unit"] == "person" else "training records"
+
+
 def failed_controls(summary: Summary) -> list[str]:
     return [name for name, control in summary["controls"].items() if not control["passed"]]
 
