@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from miaudit.arrays import Floats, Ints
+from miaudit.arrays import Array, Floats, Ints
 from miaudit.config.queries import Leaves, Stationarity
-from miaudit.data.inputs import take
+from miaudit.data.inputs import Inputs, take
 from miaudit.data.splits import load_split
 from miaudit.errors import InapplicableError
 from miaudit.signals.table import ScoreTable, save_table
@@ -78,15 +78,21 @@ def _solve_leaves(
     summed = np.r_[rows, load_split(store, spec.split).pools.get("repeats", rows[:0])]
     learnable = examples.task.can_learn(examples.labels[summed])
     summed = summed[learnable]
-    given = take(examples.inputs, summed), examples.task.targets(examples.labels[summed])
     members, size = split["known"], split["size"]
+
+    def records(chosen: Ints) -> tuple[Inputs, Array]:
+        return take(examples.inputs, chosen), examples.task.targets(examples.labels[chosen])
+
     if (own_rows := load_array(store, spec.model, "rows")) is not None:
-        member = np.isin(summed, own_rows)
-        members, size = int(member.sum()), len(own_rows)
-        check = check_leaves(fitted.model, *given, member, training_size=size)
+        members, size = int(np.isin(summed, own_rows).sum()), len(own_rows)
+        # The attacker knows all of a reference's members, candidates or not.
+        known = np.r_[summed, own_rows[~np.isin(own_rows, summed)]]
+        known = known[examples.task.can_learn(examples.labels[known])]
+        member = np.isin(known, own_rows)
+        check = check_leaves(fitted.model, *records(known), member, training_size=size)
         if check and not check.holds:
             raise InapplicableError("finds that its equations do not hold on a reference model.")
-    found = leaf_scores(fitted.model, *given, query, members=members, training_size=size)
+    found = leaf_scores(fitted.model, *records(summed), query, members=members, training_size=size)
     if found is None:
         raise InapplicableError("finds no trees that it can read.")
     odds = np.full(len(learnable), np.sinh(found.scores.min()))
