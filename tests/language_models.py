@@ -1,11 +1,14 @@
 """A language model that counts pairs of words, and texts for it. It trains in no time."""
 
 import numpy as np
+import pandas as pd
 
+from miaudit.data.tokens import SIGNALS
 from miaudit.models.base import TrainingFunction
 from miaudit.models.language import LanguageModel
 
 WORDS = 60
+ON_TOKENS = ("zlib", "min_k", "min_k_pp", "base_ratio", "windows", "error_zone", "midpoint")
 
 
 def make_texts(count, seed, lengths=(2, 60)):
@@ -48,3 +51,11 @@ class Bigrams(LanguageModel):
         return TrainingFunction(
             "bigram models", lambda texts, *_: Bigrams(texts, self.weight), lambda: self.weight
         )
+
+
+def write_tokens(path, signals, member=None, **columns):
+    """Write a table as a user would, from an array of shape (tokens, 4) for each text."""
+    lists = {name: [each[:, i] for each in signals] for i, name in enumerate(SIGNALS)}
+    table = pd.DataFrame({"record": np.arange(len(signals))} | lists | columns)
+    (table if member is None else table.assign(member=member)).to_parquet(path)
+    return path

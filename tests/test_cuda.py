@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import plan_of, tiny
+from language_models import ON_TOKENS
 
 from miaudit.attacks.registry import ATTACKS
 from miaudit.config.recipe import Recipe
@@ -54,7 +55,8 @@ def test_captured_steps_side_by_side_match_eager_ones(optimizer, stacked):
     ids=["mlp", "cnn"],
 )
 def test_every_attack_finds_on_a_gpu_what_it_finds_on_a_cpu(tmp_path, recipe):
-    study = {"recipe": recipe | {"epochs": 20}, "split": {"size": 299}, "attacks": list(ATTACKS)}
+    attacks = [name for name in ATTACKS if name not in ON_TOKENS]
+    study = {"recipe": recipe | {"epochs": 20}, "split": {"size": 299}, "attacks": attacks}
     cpu, gpu = (
         run(plan_of(tmp_path / on, tiny({"device": on}, **study))) for on in ("cpu", "cuda")
     )

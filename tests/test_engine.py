@@ -7,6 +7,7 @@ import torch
 import yaml
 from auditing import audit, fitted, forest, noisy
 from helpers import plan_of, specs_of, tiny
+from language_models import ON_TOKENS
 from torch import nn
 
 from miaudit import AuditError
@@ -25,6 +26,7 @@ SETTINGS = {
     for name in ATTACKS
 }
 IN_OTHER_TESTS = {"stored_rows", "leaves", "combined"}  # test_audit_release.py
+IN_OTHER_TESTS |= {*ON_TOKENS}  # test_token_audits.py
 NEED_A_NETWORK = {"kkt", "canary_offline", "canary_online"}
 
 

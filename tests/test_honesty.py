@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from helpers import model_key, plan_of, run_stages, specs_of, tiny, write_memorable_images
+from language_models import ON_TOKENS
 
 from miaudit.attacks.registry import ATTACKS, attack_class
 from miaudit.pipeline.direct import run
@@ -12,7 +13,8 @@ from miaudit.specs import AttackSpec
 
 # A network holds no trees and no rows, so test_audit_release.py checks these on estimators.
 FOR_ESTIMATORS = ("stored_rows", "leaves", "combined")
-HONEST = [name for name in ATTACKS if name not in FOR_ESTIMATORS]
+# test_token_audits.py checks those that need a language model.
+HONEST = [name for name in ATTACKS if name not in (*FOR_ESTIMATORS, *ON_TOKENS)]
 MEMBERS = 400
 CHANCE = 0.07  # 3.4 standard errors of the AUC
 QUICKER = {

@@ -200,6 +200,8 @@ class VerdictSpec(Spec):
     """The fold models' tables, in an audit without a hold-out."""
     references: tuple[str, ...]
     """The references' tables on the candidates."""
+    base: str | None = None
+    """The base model's table on the candidates, if there is one."""
     online: bool
     """Whether those references trained on some candidates."""
     substitute: bool

@@ -35,6 +35,8 @@ class Allowance:
     views: int
     references: int
     online_references: int
+    base: bool = False
+    """Whether it has the model that the target was fine-tuned from."""
 
 
 FOR_ANY_TASK = {"logits", "leaves", "contents"}  # kinds of query

@@ -8,8 +8,9 @@ from miaudit.arrays import Floats, Mask, share_below
 
 # Strongest first, as they usually are. It decides where no shadow model can.
 PREFERENCE = (
-    *("rotation_online", "lira_online", "rotation_offline", "rapid", "rapid_lira"),
-    *("lira_offline", "rmia", "watson", "leaves", "kkt", "boundary", "lomime", "loss", "gap"),
+    *("rotation_online", "midpoint", "lira_online", "rotation_offline", "rapid", "rapid_lira"),
+    *("lira_offline", "rmia", "watson", "leaves", "kkt", "boundary", "lomime"),
+    *("error_zone", "windows", "base_ratio", "min_k_pp", "min_k", "loss", "zlib", "gap"),
 )
 JUDGED_FPRS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 

@@ -31,6 +31,13 @@ ATTACKS = {
     "lomime_joint": "miaudit.attacks.lomime_joint:LomimeJoint",
     "stored_rows": "miaudit.attacks.stored_rows:StoredRows",
     "leaves": "miaudit.attacks.leaves:Leaves",
+    "zlib": "miaudit.attacks.tokens.published:Zlib",
+    "min_k": "miaudit.attacks.tokens.published:MinK",
+    "min_k_pp": "miaudit.attacks.tokens.published:MinKPlusPlus",
+    "base_ratio": "miaudit.attacks.tokens.published:BaseRatio",
+    "windows": "miaudit.attacks.tokens.published:Windows",
+    "error_zone": "miaudit.attacks.tokens.published:ErrorZone",
+    "midpoint": "miaudit.attacks.tokens.midpoint:Midpoint",
     "combined": "miaudit.attacks.combined:Combined",
 }
 

@@ -71,8 +71,9 @@ def prepare_recipe(
     """
     assert target.known is not None
     rows, members, membership = members_alone(candidates, membership)
-    known = target.known[rows[rows < len(target.known)]]
-    target = Fitted(target.model, target.examples.of(members.inputs, rows, len(known)), known)
+    known, tokens = target.on_records(rows[rows < len(target.known)])
+    examples = target.examples.of(members.inputs, rows, len(known))
+    target = Fitted(target.model, examples, known, tokens)
     return _plan(target, function, members, membership, settings, store, has_population=False)
 
 

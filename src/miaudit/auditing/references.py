@@ -77,8 +77,8 @@ class TrainedReferences(AuditDesign):
             examples,
             candidates.people,
         )
-        facts = {"arrays": [], "noted_share": noted_share(target.model, candidates.target_size)}
-        store.hold("models", self.target, target, facts)
+        share = noted_share(target.model, candidates.target_size)
+        store.hold("models", self.target, target, {"arrays": [], "noted_share": share})
         if base := target.model.base_model():
             self.hold_base(Fitted(base, examples))
 

@@ -10,6 +10,7 @@ import numpy as np
 from miaudit.arrays import Array, Floats, Ints, Mask
 
 SIGNALS = ("log_p", "top_log_p", "mean_log_p", "std_log_p")
+TIE = 1e-5  # two ways of computing one log-probability in float32 differ by less
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class Tokens:
     @property
     def ranked_first(self) -> Mask:
         """Whether each token is the model's likeliest."""
-        return self.values[:, 0] >= self.values[:, 1]
+        return self.values[:, 0] >= self.values[:, 1] - TIE
 
     @cached_property
     def lengths(self) -> Ints:

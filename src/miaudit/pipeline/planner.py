@@ -32,6 +32,7 @@ CONTROL_REFERENCES = 16  # more would add time to the controls, and no power
 class Planner:
     def __init__(self, design: Design, fprs: tuple[float, ...]) -> None:
         self._design, self._graph, self._fprs = design, design.graph, fprs
+        self._allowance = replace(design.allowance, base=bool(design.base))
         self._table = cache(self._plan_table)
         self._attackers_seed = derive_seed("attack", design.seed)
         self._judged: dict[str, JudgedAttack] = {}
@@ -62,6 +63,7 @@ class Planner:
             target=self._target_logits,
             folds=self._fold_logits,
             references=tuple(self._references[online].values())[:CONTROL_REFERENCES],
+            base=design.base and self.logits(design.base),
             online=online,
             substitute=design.substitute,
             release=release,
@@ -72,7 +74,12 @@ class Planner:
         )
         key = make_key("verdict", spec, design.code(digests.verdict_code))
         sources = [key for each in self._judged.values() for key in (each.key, each.evaluation)]
-        sources += [design.split, spec.target, *spec.references, *filter(None, [contents])]
+        sources += [
+            design.split,
+            spec.target,
+            *spec.references,
+            *filter(None, [contents, spec.base]),
+        ]
         return self._graph.add(spec.model_copy(update={"key": key}), sources, design.label).key
 
     def logits(self, model: str) -> str:
@@ -81,7 +88,7 @@ class Planner:
 
     def _result(self, name: str, attack: BaseAttack) -> Result:
         design = self._design
-        self._check_access(needs := attack.needs(design.allowance))
+        self._check_access(needs := attack.needs(self._allowance))
         setups = design.setups(needs)
         # A substitute's file says nothing about the target's.
         is_unlike = design.substitute and needs.access == "weights" and not needs.references
@@ -90,7 +97,7 @@ class Planner:
         elif setups.shadow is None and needs.learns:
             if not (simpler := attack.without_shadow()):
                 raise InapplicableError("needs a further reference to learn on.")
-            attack, needs = simpler, simpler.needs(design.allowance)
+            attack, needs = simpler, simpler.needs(self._allowance)
         spec = self._attack(name, attack, needs, setups)
         evaluation = self._evaluation(spec, needs)
         self._judged[name] = JudgedAttack(

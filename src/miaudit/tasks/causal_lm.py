@@ -29,9 +29,8 @@ def text_values(tokens: Tokens, compressed_lengths: Array) -> Floats:
 
 class CausalLm(Task):
     name = "causal_lm"
-    utility_name = "token_accuracy"
-    utility_title = "next-token accuracy"
-    utility_format = ".1%"
+    utility_name = "log_likelihood"
+    utility_title = "log-likelihood per token"
     has_tokens = True
 
     @staticmethod
@@ -41,7 +40,8 @@ class CausalLm(Task):
 
     @staticmethod
     def utility(values: Floats, labels: Array) -> Floats:
-        return values[:, 0, VALUES.index("share_ranked_first")].astype(float)
+        """Minus the log of the perplexity, so a gap of 0.05 is 5% of the perplexity."""
+        return values[:, 0, VALUES.index("mean_log_p")].astype(float)
 
     @classmethod
     def read_labels(cls, records: "Records", classes: Array | None) -> "Labels":

@@ -1,0 +1,1 @@
+"""Attacks on a language model's signals for each token."""
