@@ -150,8 +150,8 @@ def test_a_boosters_objective_says_whether_it_classifies():
     for ranker in (lightgbm.LGBMRanker(verbose=-1), xgboost.XGBRanker()):
         with pytest.raises(AuditError, match="neither a classifier nor a regressor"):
             open_model(ranker.set_params(n_estimators=2).fit(INPUTS, TWO, group=[300]))
-    with pytest.raises(AuditError, match="several outputs"):
-        open_model(xgboost.XGBClassifier(n_estimators=2).fit(INPUTS, np.c_[TWO, TWO]).get_booster())
+    several = xgboost.XGBClassifier(n_estimators=2).fit(INPUTS, np.c_[TWO, TWO])
+    assert open_model(several.get_booster()).task == "multilabel"
 
 
 def tied():

@@ -119,6 +119,8 @@ class BaseAttack(Settings):
     """Its name in tables."""
     trains_a_network: ClassVar[bool] = False
     """Whether it trains a scorer. Such an attack is slow, and shares its job with few others."""
+    learns_direction: ClassVar[bool] = False
+    """Whether it finds out by itself which way training moves the signal."""
     gives_log_odds: ClassVar[bool] = False
     """Whether its scores are the log-odds of membership."""
     one_record_suffices: ClassVar[bool] = False

@@ -22,9 +22,14 @@ class Outputs:
     """One model's signals, a row for each record."""
 
     signal: Floats
-    """The task's signal, of shape (records, views). Present if the attack asked for logits."""
+    """The task's signal, of shape (records, views). Present if the attack asked for logits.
+
+    A model with several outputs has a column for each view and output, with a view's together.
+    """
     margin: Floats
     """The signal on a scale that rises with the fit. For classes, both are the margin φ."""
+    width = 1
+    """How many columns of the signal each view has."""
 
     def __init__(self, readers: Sequence[Reader], logits: Reader | None = None) -> None:
         """Each reader loads a score table. `logits` is for readers that give only signals."""
@@ -40,9 +45,9 @@ class Outputs:
                 self.queried[table.kind] = table.values
                 continue
             is_raw, self._read_logits = table.kind == "logits", logits or read
-            self.signal = (
-                self.task.signal(table.values, table.labels) if is_raw else table.values[:, :, 0]
-            )
+            signal = self.task.signal(table.values, table.labels) if is_raw else table.values
+            self.width = np.atleast_3d(signal).shape[2]
+            self.signal = signal.reshape(len(signal), -1)
             self.margin = self.task.margin(self.signal)
 
     def inspected(self, kind: str) -> Floats:
@@ -65,7 +70,7 @@ class Outputs:
 
     @property
     def loss(self) -> Floats:
-        """The cross-entropy, averaged over views."""
+        """The cross-entropy, averaged over views and outputs."""
         return loss_of_margin(self.margin).mean(axis=1)
 
 

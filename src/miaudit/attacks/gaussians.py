@@ -14,6 +14,8 @@ Variance = Literal["auto", "pooled", "per_record"]
 # Carlini et al. find one variance for all records the better estimate below 64 models in all.
 FEWEST_FOR_OWN_VARIANCE = 32
 SMALLEST_SPREAD = 1e-12
+SHRINKAGE = 0.05  # of the outputs' correlations toward 0, which keeps their matrix invertible
+LEAST_SHARE_OF_SPREAD = 0.05  # of the outputs' mean spread, for an output that hardly varies
 
 
 def fit_gaussians(
@@ -36,6 +38,34 @@ def fit_gaussians(
     else:
         spread = np.full_like(middle, np.sqrt(squares.mean(axis=1).sum() / (counts - 1).sum()))
     return middle, np.maximum(spread, SMALLEST_SPREAD)
+
+
+def whitening(
+    signals: Sequence[Floats], sides: Sequence[Mask], width: int
+) -> Callable[[Floats], Floats]:
+    """Return a map that gives the noise of `width` outputs one spread and no correlation.
+
+    Each of `sides` chooses models, as `chosen` does. The noise is how those differ on a record.
+    """
+    if width == 1:
+        return np.asarray
+    covariance = np.zeros((width, width))
+    for side in sides:
+        pairs = list(zip(signals, side[:, :, None], strict=True))
+        mean = sum(own * chosen for own, chosen in pairs) / side.sum(axis=0).clip(min=1)[:, None]
+        for own, chosen in pairs:
+            noise = ((own - mean) * chosen).reshape(-1, width)
+            covariance += noise.T @ noise
+    spreads = np.sqrt(covariance.diagonal())
+    if not spreads.any():  # a single model a side shows no noise
+        return np.asarray
+    spreads = spreads.clip(min=LEAST_SHARE_OF_SPREAD * spreads.mean())
+    correlation = (1 - SHRINKAGE) * covariance / np.outer(spreads, spreads)
+    np.fill_diagonal(correlation, 1)
+    # The symmetric root keeps each output's own direction, which the one-sided test needs.
+    scales, axes = np.linalg.eigh(correlation)
+    matrix = (axes / np.sqrt(scales)) @ axes.T * (spreads.mean() / spreads)[:, None]
+    return lambda own: (own.reshape(-1, width) @ matrix).reshape(own.shape)
 
 
 def standing(own: Floats, centre: Floats, spread: Floats) -> Floats:

@@ -12,6 +12,7 @@ from miaudit.attacks.gaussians import (
     likelihood_ratio,
     log_density,
     standing,
+    whitening,
 )
 from miaudit.config.queries import Logits
 
@@ -45,8 +46,10 @@ class LiraOffline(GaussianAttack):
         return self.test
 
     def test(self, trial: Trial) -> Floats:
-        out = fit_gaussians(reference_margins(trial), ~trial.trained_on, self.variance)
-        own = trial.model.margin
+        margins, is_out = reference_margins(trial), ~trial.trained_on
+        whiten = whitening(margins, [is_out], trial.model.width)
+        out = fit_gaussians(list(map(whiten, margins)), is_out, self.variance)
+        own = whiten(trial.model.margin)
         return -log_density(own, *out) if self.two_sided else standing(own, *out)
 
 
@@ -54,6 +57,7 @@ class LiraOnline(GaussianAttack):
     """The likelihood ratio of the margin under models trained with and without the record."""
 
     title = "LiRA online (Carlini et al.)"
+    learns_direction = True
 
     def needs(self, allowance: Allowance) -> Needs:
         return self.logits_from("online", allowance)
@@ -61,9 +65,10 @@ class LiraOnline(GaussianAttack):
     def fit(self, rehearsal: Rehearsal) -> Scorer:
         @lru_cache(1)  # the shadow and the target have the same references
         def fitted(*references: Outputs) -> Callable[[Floats], Floats]:
-            trial = Trial(references[0], references)
-            return likelihood_ratio(
-                [each.signal for each in references], trial.trained_on, self.variance
-            )
+            inside = Trial(references[0], references).trained_on
+            signals = [each.signal for each in references]
+            whiten = whitening(signals, [inside, ~inside], references[0].width)
+            ratio = likelihood_ratio(list(map(whiten, signals)), inside, self.variance)
+            return lambda own: ratio(whiten(own))
 
         return lambda trial: fitted(*trial.references)(trial.model.signal)

@@ -7,6 +7,8 @@ import numpy as np
 
 from miaudit.arrays import Floats
 from miaudit.attacks.evidence import Outputs, Trial
+from miaudit.attacks.registry import attack_class
+from miaudit.errors import InapplicableError
 from miaudit.signals.table import ScoreTable, load_signals, load_table
 from miaudit.signals.zeros import common_floor, floored, least_values
 from miaudit.specs import AttackSpec, Tables, TrialSpec
@@ -34,7 +36,28 @@ class TrialLoader:
         wanted = set(map(repr, models)) if np.array_equal(floor, self._floor) else set()  # type: ignore[arg-type]
         self._outputs = {name: self._outputs[name] for name in wanted & self._outputs.keys()}
         self._trials, self._floor, self._data = {}, floor, spec.data
+        needs_direction = keys and not attack_class(spec.name).learns_direction
+        if needs_direction and not self(spec.target).model.task.has_direction:
+            self._orient(spec)
         return self
+
+    def _orient(self, spec: AttackSpec) -> None:
+        """Turn each column of the margins the way that training moves it in the other models."""
+        for trial in spec.trials():
+            self(trial)
+        attacked = [self(trial).model for trial in (spec.target, *spec.folds)]
+        rises = [
+            each.signal[each.member].mean(axis=0) - each.signal[~each.member].mean(axis=0)
+            for each in self._outputs.values()
+            if each not in attacked and each.member is not None and 0 < each.member.mean() < 1
+        ]
+        if not rises:
+            raise InapplicableError(
+                "needs references to show which way training moves the outputs."
+            )
+        direction = np.where(np.mean(rises, axis=0) < 0, -1, 1)
+        for each in self._outputs.values():
+            each.margin = direction * each.task.margin(each.signal)
 
     def __call__(self, spec: TrialSpec) -> Trial:
         if (name := repr(spec)) not in self._trials:

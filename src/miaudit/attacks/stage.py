@@ -127,7 +127,7 @@ def _run(spec: AttackSpec, load: TrialLoader, device: str) -> dict[str, Any]:
                 f"scores{i}": scorer(shadow),
                 f"member{i}": shadow.model.member[shadow.scored],
             }
-    is_one_each = saved["target"].shape == trial.model.labels[trial.scored].shape
+    is_one_each = saved["target"].shape == trial.model.labels[trial.scored].shape[:1]
     if is_one_each and spec.folds:
         saved["folds"] = [
             saved["target"] if fold == spec.target else scorer(_without_membership(load(fold)))

@@ -34,7 +34,7 @@ def audit(
     members: Any = None,
     nonmembers: Any = None,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     task: str | None = None,
     out: File = "audit",
     population: Any = None,
@@ -145,7 +145,7 @@ def _from_model(
         function = target.training_function()
     else:
         members = sources["members"]
-        as_tensors = isinstance(members, tuple | list) and hasattr(members[0], "detach")
+        as_tensors = hasattr(members[0] if isinstance(members, tuple | list) else members, "detach")
         function = users_training_function(
             users_function(train, "--train"), target, as_tensors, item_layout(members, settings)
         )

@@ -21,6 +21,7 @@ from miaudit.pipeline.graph import Graph
 from miaudit.specs import DataSpec, ModelSpec, Pool, Role, SplitSpec
 from miaudit.store.entries import Store
 from miaudit.store.keys import make_key
+from miaudit.tasks.examples import Examples
 
 FEWEST_TO_LEARN_FROM = 10  # members, and non-members
 # Rotation's scorer trains on every reference but the first. With fewer candidates it memorises
@@ -58,11 +59,17 @@ class AuditDesign(Design):
         self._add_model(self.target, "target", 0)
 
     def hold_split(
-        self, size: int, share: float, class_names: list[str], examples: object, people: Ints | None
+        self,
+        size: int,
+        share: float,
+        class_names: list[str],
+        examples: Examples,
+        people: Ints | None,
     ) -> None:
         """`size` is the target's training size, and `share` the members' of the candidates."""
         self.by_person = people is not None
-        self.store.hold("data", self.data[0], examples, {"class_names": class_names})
+        about = {"class_names": class_names, "label_scales": examples.task.label_scales}
+        self.store.hold("data", self.data[0], examples, about)
         facts = {"data": list(self.data), "size": size, "known": size, "share": share}
         self.store.hold("splits", self.split, Split(list(self.data), self.pools, people), facts)
 

@@ -34,6 +34,7 @@ from miaudit.records.sources import read_source
 from miaudit.records.weights import sample_weights
 from miaudit.signals.table import load_signals
 from miaudit.store.files import file_hashes
+from miaudit.tasks.choice import task_for
 from miaudit.tasks.examples import Examples, Fitted
 from miaudit.training.substitutes import substitutes
 
@@ -96,6 +97,8 @@ def _plan(
     if release == "file" and model.has_file:
         names = with_file_attacks(names, target, settings)
     needs = [make_attack(n, settings.settings.get(n, {})).needs(ANY_ALLOWANCE) for n in names]
+    if not task.has_direction:  # every attack learns it from a reference
+        needs = [replace(each, learns=True) for each in needs]
     # Those that the gate adds train no model of their own.
     named = needs[: len(settings.attacks) or None]
     if membership.has_hold_out:
@@ -109,7 +112,7 @@ def _plan(
         names, everyone if asks_all else attacked, candidates.count, task.labels_only, settings
     )
     asked = attacked * (1 + len(sets["online"])) + everyone * len(sets["reference"])
-    check_size("The models' outputs", 4 * asked * views * max(1, len(task.class_names)))
+    check_size("The models' outputs", 4 * asked * views * np.shape(target.known)[1])
     kind = TrainedReferences if membership.has_hold_out else RecipeDesign
     design = kind(store, target, candidates, sets, views, settings)
     design.asks_about_population, design.release = asks_all, release
@@ -147,11 +150,14 @@ def _most_given(model: Model, labels_only: bool) -> Release:
 def _ask_target(
     model: Model, sources: Mapping[str, Any], settings: AuditSettings
 ) -> tuple[Fitted, Candidates, Membership]:
-    kind, expects = task_class(model.task or DEFAULT_TASK), model.expects
+    expects = model.expects
     settings = settings.model_copy(update={"task": model.task})
     records = join(
         {n: read_source(each, n, settings, expects) for n, each in sources.items()}, expects
     )
+    model.task = task_for(model.task, records)
+    kind = task_class(model.task or DEFAULT_TASK)
+    kind.check_label_count(records.labels.size // len(records))
     labels = kind.read_labels(records, model.classes)
     weights = sample_weights(records, labels.codes, settings.weight)
     candidates, membership = separate(records, labels, settings, weights)
@@ -164,7 +170,7 @@ def _ask_target(
     predictions = model.predict(take(candidates.inputs, slice(attacked)))
     task, of_label = kind.of_model(labels, model, predictions, settings.classes)
     if settings.release == "labels":
-        if not task.has_classes:
+        if not task.predicts_classes:
             raise AuditError(f"--release labels is for classifiers, and the task is {task.name}.")
         task.labels_only = True
     examples = Examples(
@@ -188,8 +194,8 @@ def _closest(
 
     def fits(key: str) -> Floats:
         table = load_signals(design.store, key)
-        margins = task_class(table.task).margin(table.values[:, :, 0])
-        return np.sort(np.exp(-np.logaddexp(0, -margins)).mean(axis=1))
+        margins = task_class(table.task).margin(table.values)
+        return np.sort(np.exp(-np.logaddexp(0, -margins)).mean(axis=(1, 2)))
 
     *theirs, own = map(fits, tables)
     return options[int(np.argmin([np.abs(each - own).mean() for each in theirs]))]

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from miaudit.arrays import Mask
+from miaudit.arrays import Array, Mask
 from miaudit.attacks.registry import make_attack
 from miaudit.auditing.given_tables import GivenTables
 from miaudit.auditing.membership import Membership
@@ -16,6 +17,7 @@ from miaudit.auditing.people import people_of_tables
 from miaudit.auditing.prepared import Prepared, attack_names
 from miaudit.auditing.score_files import ScoreFile, read_score_file
 from miaudit.config.audit import MAX_REFERENCES, AuditSettings
+from miaudit.config.tasks import task_class
 from miaudit.data.dataset import check_size
 from miaudit.data.people import shuffled
 from miaudit.errors import AuditError
@@ -37,7 +39,7 @@ def prepare(
     if len(reference_scores) > MAX_REFERENCES:
         raise AuditError(f"The limit is {MAX_REFERENCES:,} references.")
     person = settings.person or "person"
-    target = read_score_file(scores, settings.group, person)
+    target = read_score_file(scores, settings.group, person, settings.task)
     check_size("The score tables", target.logits.nbytes * (1 + len(reference_scores)))
     online, offline = _read_references(target, reference_scores, person)
     # The attacker's own records are those that all the offline references have answered on.
@@ -55,7 +57,7 @@ def prepare(
     about = pd.DataFrame({"source": "scores", "row": order, "id": target.records[order]})
     if target.records.dtype.kind in "iu":
         about["row"] = about["id"]
-    about = about.assign(member=target.member[order], label=target.labels[order])
+    about = about.assign(member=target.member[order], label=_shown(target.labels[order]))
     if target.groups is not None:
         about["group"] = target.groups[order]
     set_aside = about[:0].assign(reason="")
@@ -65,14 +67,17 @@ def prepare(
     rows = np.r_[order[covered], spare]
     candidates, everyone = records[order[covered]], records[rows]
     sizes = [int(each.member.sum()) for each in online or offline]
+    centre, scale = _standardisation(target)
+    table = partial(_table, centre=centre, scale=scale)
     design = GivenTables(
         store,
         settings.seed,
-        replace(_table(target, candidates), member=None),
-        _in_blocks([_table(online.pop(0), candidates) for _ in range(len(online))]),
-        [_table(offline.pop(0), everyone) for _ in range(len(offline))],
+        replace(table(target, candidates), member=None),
+        _in_blocks([table(online.pop(0), candidates) for _ in range(len(online))]),
+        [table(offline.pop(0), everyone) for _ in range(len(offline))],
         (int(target.member.sum()), float(membership.member.mean())),
         None if people.codes is None else units[rows],
+        np.ravel(scale).tolist(),
     )
     if settings.release == "labels":
         raise AuditError("--release labels needs the model, to query it near each record.")
@@ -96,7 +101,7 @@ def _read_references(
     offline: list[ScoreFile] = []
     progress = Progress("Reading score tables", len(paths), every=2)
     seen: dict[bytes, Path] = {}
-    for file in in_threads(partial(read_score_file, person=person), paths):
+    for file in in_threads(partial(read_score_file, person=person, task=target.task), paths):
         path = file.path
         rows = file.records.get_indexer(target.records)
         if (rows < 0).any():
@@ -106,7 +111,7 @@ def _read_references(
                 f"{path} has (views, classes) of {file.logits.shape[1:]}, and {target.path} has "
                 f"{target.logits.shape[1:]}."
             )
-        if (file.labels[rows] != target.labels).any():
+        if not np.array_equal(file.labels[rows], target.labels):
             raise AuditError(f"{path} gives some records other labels than {target.path} does.")
         if (file.member[rows] == target.member).all():
             raise AuditError(
@@ -130,9 +135,27 @@ def _covered(online: list[ScoreFile], records: pd.Index, has_offline: bool) -> M
     return has_out if has_out.mean() >= LEAST_COVERED_OFFLINE and not has_offline else None
 
 
-def _table(file: ScoreFile, records: pd.Index) -> ScoreTable:
+def _shown(labels: Array) -> Any:
+    """Return each record's label, or its labels as one text."""
+    return labels if labels.ndim == 1 else [",".join(map(str, row)) for row in labels.tolist()]
+
+
+def _standardisation(target: ScoreFile) -> tuple[Any, Any]:
+    """Return each label's mean and standard deviation, or 0 and 1 if the task takes it as it is."""
+    task = task_class(target.task)
+    if task.predicts_classes or not task.standardises_labels:
+        return 0, 1
+    if not (scale := target.labels.std(axis=0)).all():
+        raise AuditError(f"{target.path}: every record has the same label.")
+    return target.labels.mean(axis=0), scale
+
+
+def _table(file: ScoreFile, records: pd.Index, centre: Any, scale: Any) -> ScoreTable:
     rows = file.records.get_indexer(records)
-    return ScoreTable(np.arange(len(rows)), file.labels[rows], file.member[rows], file.logits[rows])
+    labels, values = file.labels[rows], file.logits[rows]
+    if not task_class(file.task).predicts_classes:
+        labels, values = (labels - centre) / scale, ((values - centre) / scale).astype(np.float32)
+    return ScoreTable(np.arange(len(rows)), labels, file.member[rows], values, task=file.task)
 
 
 def _in_blocks(references: list[ScoreTable]) -> list[ScoreTable]:

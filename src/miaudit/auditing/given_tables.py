@@ -1,5 +1,6 @@
 """The design of an audit whose models have all been trained and queried already."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from miaudit.arrays import Ints
 from miaudit.attacks.base import Needs
 from miaudit.auditing.design import AuditDesign
 from miaudit.config.tasks import task_class
+from miaudit.data.dataset import Dataset
 from miaudit.errors import InapplicableError
 from miaudit.pipeline.design import Setups
 from miaudit.signals.table import ScoreTable, hold_table, predicted_classes
@@ -32,6 +34,7 @@ class GivenTables(AuditDesign):
         offline: list[ScoreTable],
         training_set: tuple[int, float],
         people: Ints | None,
+        label_scales: Sequence[float] = (),
     ) -> None:
         """`training_set` is the target's number of members, and their share of the candidates."""
         count, views, width = target.values.shape
@@ -46,10 +49,11 @@ class GivenTables(AuditDesign):
         self.task, self.allowance = target.task, replace(self.allowance, views=views)
         self._tables = {self.target: target}
         self._references = {"online": online, "reference": offline}
-        names = [str(i) for i in range(width)]
-        no_inputs = Examples(
-            np.zeros((count, 0)), target.labels, task_class(self.task).of_stored(names), 0
-        )
+        kind, inputs = task_class(self.task), np.zeros((count, 0))
+        names = [str(i) for i in range(width)] if kind.has_classes else []
+        task = kind.of_dataset(Dataset(inputs, target.labels, tuple(names)))
+        task.label_scales = label_scales
+        no_inputs = Examples(inputs, target.labels, task, 0)
         no_inputs.features = no_inputs.inputs, []
         self.hold_split(*training_set, names, no_inputs, people)
         store.hold("models", self.target, None, {})

@@ -5,6 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
+import joblib
 import numpy as np
 
 from miaudit.arrays import Ints, Mask
@@ -65,8 +66,8 @@ class TrainedReferences(AuditDesign):
         self.has_file = target.model.has_file
         self.fingerprint = make_key(np.round(target.known.clip(min=-80), 4).tobytes().hex())
         # A reference's values depend on how its outputs are matched with the labels.
-        learnable = np.unique(examples.labels[examples.task.can_learn(examples.labels)])
-        reading = examples.labels.tobytes().hex(), list(map(repr, examples.task.targets(learnable)))
+        targets = examples.task.targets(examples.labels[examples.task.can_learn(examples.labels)])
+        reading = joblib.hash((examples.labels, repr(np.asarray(targets).tolist())))
         self._records_key = make_key(
             candidates.key, reading, len(attacked), self.labels_only, views
         )

@@ -9,12 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from miaudit.arrays import NEVER, Array, Floats, Ints, Mask
+from miaudit.config.tasks import DEFAULT_TASK, TASKS, WITH_SEVERAL_LABELS, task_class
 from miaudit.data.columns import find_column, plain_name
 from miaudit.data.dataset import MAX_CLASSES
+from miaudit.data.events import NOT_SURVIVAL, are_survival_labels
 from miaudit.data.table_files import read_parquet
-from miaudit.errors import AuditError
+from miaudit.errors import AuditError, unknown
 from miaudit.signals.table import FORMAT_VERSION
 from miaudit.store.entries import check_format
+
+VALUE_COLUMNS = ("logits", "probabilities", "prediction")
 
 
 @dataclass(frozen=True)
@@ -23,16 +27,19 @@ class ScoreFile:
 
     path: Path
     records: pd.Index
-    labels: Ints
+    task: str
+    labels: Array
     member: Mask
     logits: Floats
-    """Of shape (records, views, classes)."""
+    """The task's values, of shape (records, views, width), in the labels' own unit."""
     groups: Array | None
     people: Array | None
 
 
-def read_score_file(path: Path, group: str | None = None, person: str = "person") -> ScoreFile:
-    """Read a table. Its column `person` is optional."""
+def read_score_file(
+    path: Path, group: str | None = None, person: str = "person", task: str | None = None
+) -> ScoreFile:
+    """Read a table. Its column `person` is optional. Without `task`, the table decides that."""
     table = read_parquet(path)
     check_format(
         (table.schema.metadata or {}).get(b"format_version", b"1").decode(), FORMAT_VERSION, path
@@ -50,19 +57,32 @@ def read_score_file(path: Path, group: str | None = None, person: str = "person"
     codes, records = pd.factorize(column("record").to_numpy(), sort=True)
     view = column("view").to_numpy() if "view" in present else np.zeros(len(table), int)
     rows = _by_record_and_view(codes, view, path)
-    kind = "probabilities" if "probabilities" in present and "logits" not in present else "logits"
-    logits = _logits(column(kind), kind, path)
-    labels, member = (
-        _per_record(column(name).to_numpy(), rows, name, path) for name in ("label", "member")
-    )
-    if labels.dtype.kind not in "biuf" or not np.isin(labels, np.arange(logits.shape[1])).all():
-        raise AuditError(f"{path}: `label` should number the {logits.shape[1]} classes from 0.")
+    kind = next((name for name in VALUE_COLUMNS if name in present), None)
+    task = task or (table.schema.metadata or {}).get(b"task", b"").decode()
+    if not task and kind == "prediction":
+        task = "regression" if "label" in present else "outputs"
+    if (task := task or DEFAULT_TASK) not in TASKS:
+        raise AuditError(f"{path}: {unknown('task', task, TASKS)}")
+    labels: Array = np.zeros((len(rows), 0))
+    if "label" in present or task_class(task).needs_labels:
+        labels = _per_record(_numbers(column("label"), "label", path), rows, "label", path)
+    if labels.shape[1] > 1:
+        task = WITH_SEVERAL_LABELS.get(task, task)
+    task_class(task).check_label_count(labels.shape[1])
+    if task_class(task).predicts_classes:
+        kind = kind if kind == "probabilities" else "logits"
+        logits, labels = _with_classes(_numbers(column(kind), kind, path), kind, labels, path)
+    else:
+        logits = _predictions(column(kind or "prediction"), labels, task, path)
+    if labels.shape[1] < 2:
+        labels = labels[:, 0] if labels.size else np.zeros(len(rows))
+    member = _per_record(column("member").to_numpy(), rows, "member", path)
     if member.dtype.kind not in "biuf" or not np.isin(member, (0, 1)).all():
         raise AuditError(f"{path}: `member` should be true or false.")
     groups = column(group).to_numpy()[rows[:, 0]] if group else None
     people = column(person).to_numpy()[rows[:, 0]] if plain_name(person) in present else None
-    labels, member = labels.astype(int), member.astype(bool)
-    return ScoreFile(path, pd.Index(records), labels, member, logits[rows], groups, people)
+    member = member.astype(bool)
+    return ScoreFile(path, pd.Index(records), task, labels, member, logits[rows], groups, people)
 
 
 def _by_record_and_view(codes: Ints, view: Array, path: Path) -> Ints:
@@ -79,14 +99,13 @@ def _by_record_and_view(codes: Ints, view: Array, path: Path) -> Ints:
 
 def _per_record(values: Array, rows: Ints, name: str, path: Path) -> Array:
     """Return a column's value for each record, which all its views must share."""
-    if (values[rows] != values[rows[:, :1]]).any():
+    if (values[rows[:, 1:]] != values[rows[:, :1]]).any():
         raise AuditError(f"{path}: `{name}` differs between the views of a record.")
     return values[rows[:, 0]]
 
 
-def _logits(cells: pa.ChunkedArray, kind: str, path: Path) -> Floats:
-    """Return logits from a column of logits or probabilities. A lone number is for class 1."""
-    are_logits = kind == "logits"
+def _numbers(cells: pa.ChunkedArray, kind: str, path: Path) -> Floats:
+    """Return a column of numbers, or of lists of them, as a row of numbers for each cell."""
     try:
         width = 1
         if pa.types.is_nested(cells.type):
@@ -96,17 +115,51 @@ def _logits(cells: pa.ChunkedArray, kind: str, path: Path) -> Floats:
                     f"{path}: `{kind}` should have one length, of up to {MAX_CLASSES:,}."
                 )
             cells = pc.list_flatten(cells)
-        values = np.asarray(cells.to_numpy(), np.float32 if are_logits else float)
-        values = values.reshape(-1, width)
+        values = np.asarray(cells.to_numpy(), np.float32 if kind == "logits" else float)
     except (pa.ArrowException, ValueError, TypeError):
-        raise AuditError(f"{path}: `{kind}` should hold a list of numbers in each row.") from None
+        wanted = "number the classes from 0, or hold numbers" if kind == "label" else ""
+        raise AuditError(
+            f"{path}: `{kind}` should {wanted or 'hold a list of numbers in each row'}."
+        ) from None
+    return values.reshape(-1, width)
+
+
+def _predictions(cells: pa.ChunkedArray, labels: Floats, task: str, path: Path) -> Floats:
+    """Return a regressor's predictions, or bare outputs."""
+    values = _numbers(cells, "prediction", path)
+    if not (np.isfinite(values).all() and np.isfinite(labels).all()):
+        raise AuditError(f"{path}: `prediction` or `label` holds NaN or infinite values.")
+    if task_class(task).has_direction and values.shape[1] != labels.shape[1]:
+        raise AuditError(
+            f"{path} has {values.shape[1]} predictions a row, for {labels.shape[1]} labels. For "
+            "a risk score or quantiles, add --task survival or --task outputs."
+        )
+    if task == "survival" and not are_survival_labels(labels.squeeze()):
+        raise AuditError(f"{path}: {NOT_SURVIVAL}")
+    return values
+
+
+def _with_classes(values: Floats, kind: str, labels: Floats, path: Path) -> tuple[Floats, Ints]:
+    """Return the logits of each label in turn, and the labels as numbers of classes."""
+    count = labels.shape[1]
+    if values.shape[1] % count:
+        raise AuditError(f"{path}: `{kind}` should hold equally many numbers for each label.")
+    logits = _logits(values.reshape(len(values) * count, -1), kind, path)
+    if not np.isin(labels, np.arange(logits.shape[1])).all():
+        raise AuditError(f"{path}: `label` should number the {logits.shape[1]} classes from 0.")
+    return logits.reshape(len(values), -1), labels.astype(int)
+
+
+def _logits(values: Floats, kind: str, path: Path) -> Floats:
+    """Return logits from rows of logits or probabilities. A lone number is for class 1."""
+    are_logits = kind == "logits"
     least, most = values.min(), values.max()
     if not most < np.inf:
         raise AuditError(f"{path}: `{kind}` holds NaN or infinite values.")
     in_unit_range = least >= 0 and most <= 1
     if not are_logits and not in_unit_range:
         raise AuditError(f"{path}: `probabilities` should lie between 0 and 1.")
-    if width == 1:
+    if values.shape[1] == 1:
         values = np.hstack([0 * values if are_logits else 1 - values, values])
     if not are_logits or (in_unit_range and np.allclose(values.sum(axis=1), 1, atol=1e-3)):
         with np.errstate(divide="ignore"):

@@ -19,7 +19,11 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "model": ("FILE", ".skops, .onnx, .safetensors, a booster's file, a Hugging Face folder"),
         "train": ("MODULE:FUNCTION", "trains a reference model on (inputs, labels)"),
         "train-version": ("NAME", "reuse the references of that function under this name"),
-        "task": ("NAME", "classification or regression, if the model does not say"),
+        "task": (
+            "NAME",
+            "if the model does not say: classification, regression, multilabel, multioutput, "
+            "survival or outputs",
+        ),
         "network": ("MODULE:FUNCTION", "returns the torch module that the weights belong to"),
         "outputs": (
             "WORDS",
@@ -36,7 +40,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
             "held out, from the same source (without it, the recipe is audited)",
         ),
         "population": ("PATH", "further records that it did not train on"),
-        "label": ("COLUMN", "the class, or the number to predict"),
+        "label": ("COLUMN", "the class, or the number to predict; A,B,C for several"),
         "id": ("COLUMN", "names a record in private/. If its values repeat, they are people"),
         "person": ("COLUMN", "whose record it is: give the risk to people, not to records"),
         "group": ("COLUMN", "give the risk for each of its values"),

@@ -19,6 +19,10 @@ def _listed(given: Any) -> Any:
     return [given] if isinstance(given, int | float) else [str(each) for each in given]
 
 
+def _joined(given: Any) -> Any:
+    return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed)]
 
@@ -27,7 +31,7 @@ class AuditSettings(Settings):
     """`miaudit audit --help` and docs/audit-options.md describe each."""
 
     format_version: int = Field(1, ge=1, le=1)
-    label: str | None = None
+    label: Annotated[str | None, BeforeValidator(_joined)] = None
     task: TaskName | None = None
     id: str | None = None
     person: str | None = None

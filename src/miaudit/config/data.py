@@ -18,9 +18,9 @@ class TableFile(Settings):
     path: Path
     """The file, absolute or relative to the working directory."""
     label: str
-    """The column that holds the class, or the number to predict."""
+    """The column that holds the class or the number to predict. Several are written `a,b,c`."""
     task: TaskName = DEFAULT_TASK
-    """`classification` or `regression`."""
+    """`classification`, `regression`, `multilabel`, `multioutput`, `survival` or `outputs`."""
     person: str | None = None
     """The column that says whose record a row is. The split and the results are then by person."""
     drop: tuple[str, ...] = ()

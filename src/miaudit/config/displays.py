@@ -12,8 +12,14 @@ if TYPE_CHECKING:
 
 def utility_metrics() -> "dict[str, type[Task]]":
     """Return every task's utility columns, such as `test_accuracy`, each with its task."""
-    tasks = map(task_class, TASKS)
+    tasks = [task for task in map(task_class, TASKS) if task.utility_name]
     return {f"{part}_{task.utility_name}": task for task in tasks for part in ("train", "test")}
+
+
+def other_metrics() -> dict[str, str]:
+    """Return every task's further columns of quality, such as `test_rmse`, each with its title."""
+    titles = [pair for task in map(task_class, TASKS) for pair in task.metric_titles.items()]
+    return {f"{part}_{name}": title for name, title in titles for part in ("train", "test")}
 
 
 def metric_names(fprs: Iterable[float]) -> list[str]:
@@ -22,6 +28,7 @@ def metric_names(fprs: Iterable[float]) -> list[str]:
     return [
         *("auc", "balanced_accuracy", "best_balanced_accuracy"),
         *utility_metrics(),
+        *other_metrics(),
         *("models_trained", "target_queries", "noise_multiplier", "epsilon"),
         *("fidelity", "surrogate_accuracy"),
         *(f"{name}_{fpr:g}" for fpr in fprs for name in at_fpr),

@@ -35,3 +35,13 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], source: Path | str
     """Apply `find_column` to each wanted name, quickly where a wide table has them as they are."""
     present = set(names)
     return [name if name in present else find_column(name, names, source) for name in wanted]
+
+
+def label_names(label: str | None, names: Sequence[str]) -> list[str]:
+    """Split `a,b,c` into the label columns' names, unless one of `names` is all of it."""
+    if label and plain_name(label) in map(plain_name, names):
+        return [label]
+    parts = [part.strip() for part in (label or "").split(",") if part.strip()]
+    if len(set(map(plain_name, parts))) < len(parts):
+        raise AuditError(f"The label '{label}' names a column twice.")
+    return parts

@@ -29,6 +29,8 @@ class Dataset:
     task: str = DEFAULT_TASK
     people: Ints | None = None
     """A number for each record's person. Only the split reads it, by `load_people`."""
+    label_scales: tuple[float, ...] = ()
+    """What each label was divided by, if the labels are standardised."""
 
     @classmethod
     def labelled(cls, inputs: Array, labels: Array) -> "Dataset":
@@ -88,6 +90,7 @@ def save_dataset(store: Store, key: str, dataset: Dataset) -> None:
             "shape": inputs.shape,
             "one_hot": dataset.one_hot,
             "task": dataset.task,
+            "label_scales": dataset.label_scales,
         }
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from miaudit.config.data import TableFile
-from miaudit.data.columns import plain_name
+from miaudit.data.columns import label_names, plain_name
+from miaudit.data.spelling import NUMBER
 from miaudit.errors import AuditError, unknown
 
 log = logging.getLogger(__name__)
@@ -54,11 +55,12 @@ def find_layout(top: list[str], file: TableFile, model_columns: Sequence[str] = 
     for line in lines:
         # Without a header, a record may hold the label's name as a value.
         names_columns = not file.columns or 2 * _shared(line, file.columns) > len(file.columns)
-        if _shared(line, [file.label]) and names_columns:
+        if _is_header(line, file.label, model_columns) and names_columns:
             return line
     # A line with half of the model's columns is a header, which lacks the label.
     is_headless = 2 * _shared(lines[0], model_columns) < len(model_columns)
-    names = file.columns or ((*model_columns, file.label) if is_headless else ())
+    labels = label_names(file.label, file.columns)
+    names = file.columns or ((*model_columns, *labels) if is_headless else ())
     if records := [line for line in lines if len(line.names) == len(names)]:
         if not file.columns:
             log.info("%s has no header: taking the model's columns, and then the label", file.path)
@@ -66,10 +68,20 @@ def find_layout(top: list[str], file: TableFile, model_columns: Sequence[str] = 
         return replace(first, names=names, lines_above=first.lines_above - 1)
     if file.columns:
         raise AuditError(f"{file.path} has no line of {len(names)} cells, as `columns` has.")
+    fault = unknown("column", file.label, lines[0].names) if labels else "no line names its columns"
     raise AuditError(
-        f"{file.path}: {unknown('column', file.label, lines[0].names)}. "
-        "If the file has no header, name its columns in `columns`."
+        f"{file.path}: {fault}. If the file has no header, name its columns in `columns`."
     )
+
+
+def _is_header(line: Layout, label: str, model_columns: Sequence[str]) -> bool:
+    """Return whether a line names a label or, in a table without labels, the features."""
+    if label:
+        return bool(_shared(line, label_names(label, line.names)))
+    if model_columns:
+        return 2 * _shared(line, model_columns) >= len(model_columns)
+    is_numbered = list(line.names) == list(map(str, range(len(line.names))))  # as pandas does
+    return is_numbered or not any(map(NUMBER.fullmatch, line.names))
 
 
 def _is_spaced(line: Layout) -> bool:

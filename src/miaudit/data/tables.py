@@ -7,7 +7,7 @@ from miaudit.arrays import Array, Floats, Ints
 from miaudit.config.data import TableFile
 from miaudit.config.tasks import task_class
 from miaudit.data.cells import Cells, TextColumn, is_filled, read_numbers
-from miaudit.data.columns import find_column, find_columns, plain_name
+from miaudit.data.columns import find_column, find_columns, label_names, plain_name
 from miaudit.data.dataset import Dataset
 from miaudit.data.encoding import MAX_CATEGORIES, Encoding
 from miaudit.data.labels import read_classes
@@ -18,29 +18,40 @@ from miaudit.errors import AuditError
 
 def read_table(file: TableFile) -> Dataset:
     """Read the table, with its columns encoded in the order of their names."""
-    has_classes = task_class(file.task).has_classes
-    text_names = {plain_name(name) for name in (file.label, file.person, *file.categorical) if name}
+    task = task_class(file.task)
+    named = file.label, *file.label.split(","), file.person, *file.categorical
+    text_names = {plain_name(name) for name in named if name}
     cells = read_cells(file, lambda name: plain_name(name) in text_names)
     frame, names = cells.frame, list(cells.frame)
-    label = find_column(file.label, names, file.path)
+    labelled = find_columns(label_names(file.label, names), names, file.path)
     person = file.person and find_column(file.person, names, file.path)
-    dropped = {label, person, *find_columns(file.drop, names, file.path)}
+    dropped = {*labelled, person, *find_columns(file.drop, names, file.path)}
     categorical = set(find_columns(file.categorical, names, file.path))
     used = [name for name in names if name not in dropped and is_filled(frame[name]).any()]
     try:
         if not used:
             raise AuditError("There is no column besides the label.")
-        columns = _parse(cells, used if has_classes else [*used, label], categorical)
-        if has_classes:
-            labels, classes = read_classes(frame[label], markers_are_classes=label in categorical)
+        task.check_label_count(len(labelled))
+        columns = _parse(cells, used if task.predicts_classes else [*used, *labelled], categorical)
+        labels: list[Array]
+        classes: tuple[str, ...] = ()
+        scales: tuple[float, ...] = ()
+        if task.predicts_classes:
+            read = [read_classes(frame[name], name in categorical) for name in labelled]
+            labels = [codes for codes, _ in read]
+            classes = read[0][1] if task.has_classes else ()
         else:
-            labels, classes = _numeric_labels(columns[label], label), ()
-            if task_class(file.task).standardises_labels:
-                labels = (labels - labels.mean()) / labels.std()
+            labels = [_numeric_labels(columns[name], name) for name in labelled]
+            if task.standardises_labels:
+                scales = tuple(float(each.std()) for each in labels)
+                labels = [(each - each.mean()) / each.std() for each in labels]
+        stacked = np.column_stack(labels or [np.zeros(len(frame))])
+        stacked = stacked[:, 0] if stacked.shape[1] == 1 else stacked
         table = pd.DataFrame({n: _feature(columns[n], n) for n in sorted(used, key=plain_name)})
         encoding = Encoding(table, MAX_CATEGORIES)
         people = _people(frame[person]) if person else None
-        return Dataset(encoding.encode(table), labels, classes, encoding.one_hot, file.task, people)
+        inputs = encoding.encode(table)
+        return Dataset(inputs, stacked, classes, encoding.one_hot, file.task, people, scales)
     except AuditError as error:
         raise AuditError(f"{file.path}: {error}") from None
 

@@ -47,7 +47,7 @@ def beats_chance(utility: Callable[[Floats, Array], Floats], values: Floats, lab
 def agreement_test(target: Floats, member: Mask, references: Floats, inside: Mask) -> float | None:
     """Whether the target is over twice as far from the references as they are from each other.
 
-    The values are exp(−loss), which is the true class's probability.
+    The values are exp(−loss), which is the true class's probability, with a column for each output.
     Two models are compared on the records that neither trained on.
     """
 
@@ -70,7 +70,7 @@ def is_the_references_mean(target: Floats, references: Floats) -> bool:
     A smooth model that trained on all the candidates is, however little its recipe leaks.
     """
     centre = references.mean(axis=0)
-    nearest = np.abs(references - centre).mean(axis=1).min()
+    nearest = min(np.abs(each - centre).mean() for each in references)
     return bool(np.abs(target - centre).mean() < REFIT_DISTANCE * nearest)
 
 

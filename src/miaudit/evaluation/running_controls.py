@@ -6,6 +6,7 @@ import numpy as np
 
 from miaudit.arrays import Array, Floats, Mask, auc, loss_of_margin
 from miaudit.config.tasks import task_class
+from miaudit.data.people import Units
 from miaudit.data.splits import Split
 from miaudit.evaluation import controls
 from miaudit.evaluation.blind import blind_test, blind_test_of_people
@@ -63,30 +64,27 @@ def run_controls(
         common_floor(map(least_values, tables)),
     )
     values = [floored(table, floor).values[:count, :1] for table in tables]
-    margins = np.array([task.margin(task.signal(each, labels))[:, 0] for each in values])
-    utilities = np.array([task.utility(each, labels) for each in values])
+    margins = np.array([task.margin(task.signal(each, labels)) for each in values])
+    margins = margins.reshape(len(values), count, -1)  # a column for each output
     inside = np.array([table.member for table in tables[1:]], bool)
     inside = inside.reshape(-1, len(tables[0].labels))[:, :count]
     units = split.units("candidates", count)
     unit_member, unit_inside = member[units.starts], inside[:, units.starts]
-    unit_utilities = units.mean(utilities.T).T
-
-    def utility(side: Mask, used: Mask) -> tuple[float, float] | tuple[None, None]:
-        if not (rows := side & used.any(axis=0)).any():
-            return None, None
-        own, used_units = unit_utilities[:, rows[units.starts]], used[:, units.starts]
-        p_value = controls.utility_test(own[0], own[1:], used_units[:, rows[units.starts]])
-        return float(utilities[1:, rows].mean(axis=0, where=used[:, rows]).mean()), p_value
-
     blind_auc, blind, differing = _blind_control(store, split, member, labels, margins[1:], ~inside)
-    (on_members, fit), (on_others, accuracy) = utility(member, inside), utility(~member, ~inside)
-    if fit is None or spec.substitute:
-        fit = float(controls.beats_chance(task.utility, values[0][member], labels[member]))
+    named: dict[str, float | None] = {}
+    fit = accuracy = None
+    if task.utility_name:  # bare outputs have none
+        utilities = np.array([task.utility(each, labels) for each in values])
+        on_members, fit = _utility_control(utilities, member, inside, units)
+        on_others, accuracy = _utility_control(utilities, ~member, ~inside, units)
+        if fit is None or spec.substitute:
+            fit = float(controls.beats_chance(task.utility, values[0][member], labels[member]))
+        named = {f"train_{task.utility_name}": on_members, f"test_{task.utility_name}": on_others}
     swapped = leak_p_value(~unit_member, outcomes[headline].scores)
     p_values = {"blind": blind, "swapped": swapped, "fit": fit, "accuracy": accuracy}
     expected = None
     if spec.references and not spec.substitute:
-        own, *theirs = units.mean(np.exp(-loss_of_margin(margins)).T).T
+        own, *theirs = map(units.mean, np.exp(-loss_of_margin(margins)))
         expected, p_values["expected_leak"] = _expected_leak(unit_member, outcomes)
         p_values["agreement"] = controls.agreement_test(
             own, unit_member, np.array(theirs), unit_inside
@@ -95,7 +93,6 @@ def run_controls(
             p_values["refit"] = float(not controls.is_the_references_mean(own, np.array(theirs)))
         p_values["size"] = size_control(store, spec)
     run = {name: p_value for name, p_value in p_values.items() if p_value is not None}
-    named = {f"train_{task.utility_name}": on_members, f"test_{task.utility_name}": on_others}
     return Controls(run, blind_auc, differing, named, expected)
 
 
@@ -107,6 +104,17 @@ def size_control(store: Store, spec: VerdictSpec) -> float | None:
     if own is None or None in theirs or max(theirs) > 1:  # as with a recipe that oversamples
         return None
     return float(own <= 1 + TOLERATED_SURPLUS)
+
+
+def _utility_control(
+    utilities: Floats, side: Mask, used: Mask, units: Units
+) -> tuple[float, float] | tuple[None, None]:
+    """Return the references' utility on `side` where `used`, and a p-value for the target's."""
+    if not (rows := side & used.any(axis=0)).any():
+        return None, None
+    own, used_units = units.mean(utilities.T).T[:, rows[units.starts]], used[:, units.starts]
+    p_value = controls.utility_test(own[0], own[1:], used_units[:, rows[units.starts]])
+    return float(utilities[1:, rows].mean(axis=0, where=used[:, rows]).mean()), p_value
 
 
 def _expected_leak(
@@ -140,15 +148,15 @@ def _blind_control(
     most = min(len(member), BLIND_RECORDS, len(features), BLIND_NUMBERS // (1 + features.shape[1]))
     rows, units = slice(most), split.units("candidates", most)
     features, labels = features[split.pools["candidates"][rows]], labels[rows]
-    if labels.dtype.kind == "f":
-        blocks = {"the label": labels[:, None]}
+    if labels.dtype.kind == "f" or labels.ndim > 1:
+        blocks = {"the label": labels.reshape(len(labels), -1)}
     else:
         common = np.argsort(-np.bincount(labels), kind="stable")[:BLIND_CLASSES]
         blocks = {"the class": labels[:, None] == common}
     if examples.weights is not None:  # they reach the attacks through the references
         blocks["the sample weights"] = examples.weights[split.pools["candidates"][rows], None]
     if len(margins):
-        difficulty = (margins * out).sum(axis=0) / out.sum(axis=0).clip(1)
+        difficulty = (margins.mean(axis=2) * out).sum(axis=0) / out.sum(axis=0).clip(1)
         blocks["how hard the records are"] = difficulty[rows, None]
     names = [*feature_names, *(n for n, block in blocks.items() for _ in block.T)]
     features = np.hstack([features, *blocks.values()], dtype=np.float32)

@@ -15,7 +15,7 @@ from miaudit.data.splits import load_split
 from miaudit.errors import AuditError
 from miaudit.evaluation.metrics import measure
 from miaudit.evaluation.roc import Roc
-from miaudit.signals.table import load_table
+from miaudit.signals.table import ScoreTable, load_table
 from miaudit.specs import EvaluationSpec
 from miaudit.store.entries import Store
 
@@ -67,18 +67,12 @@ def _evaluate(store: Store, spec: EvaluationSpec) -> None:
     if min(attacked.sum(), (~attacked).sum()) < 2:
         raise AuditError(f"{len(scores)} candidates are too few to evaluate. Raise `candidates`.")
     table = load_paired_table(store, spec.target_logits, spec.folds)
-    task = task_class(table.task)
     predicted = table.values[:, 0].argmax(axis=1)
     predictions: dict[str, Any] = {"target": predicted[~member]}
     metrics: dict[str, Any] = {
         **measure(attacked, scores, shadow, spec.fprs, bool(spec.folds)),
         **_costs(store, spec),
-        f"train_{task.utility_name}": task.utility(
-            table.values[member], table.labels[member]
-        ).mean(),
-        f"test_{task.utility_name}": task.utility(
-            table.values[~member], table.labels[~member]
-        ).mean(),
+        **_utilities(store, spec, table, member),
         **_circumstances(store, spec),
     }
     if spec.surrogate_logits:
@@ -91,6 +85,21 @@ def _evaluate(store: Store, spec: EvaluationSpec) -> None:
         np.savez(entry.folder / FILE, record=records, member=attacked, score=scores, **predictions)
         entry.facts["metrics"] = metrics
     log.debug("Evaluated %s: AUC %.3f", spec.attack, metrics["auc"])
+
+
+def _utilities(
+    store: Store, spec: EvaluationSpec, table: ScoreTable, member: Mask
+) -> dict[str, float | None]:
+    """Measure the target's quality on its members (`train_`) and on the others (`test_`)."""
+    task, data = task_class(table.task), store.facts("splits", spec.split)["data"][0]
+    scales = np.array(store.facts("data", data).get("label_scales") or 1.0)
+    found: dict[str, float | None] = {}
+    for part, rows in (("train", member), ("test", ~member)):
+        values, labels = table.values[rows, :1], table.labels[rows]
+        own = {task.utility_name: task.utility(values, labels).mean()} if task.utility_name else {}
+        own |= task.other_metrics(values, labels, scales)
+        found |= {f"{part}_{name}": value for name, value in own.items()}
+    return found
 
 
 def _circumstances(store: Store, spec: EvaluationSpec) -> dict[str, Any]:

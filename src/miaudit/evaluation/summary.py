@@ -253,9 +253,11 @@ def _missing(
     """Return what is lacking for the figures to count as evidence of a low risk."""
     lacks_attack = spec.chosen_attacks and not STRONG_ATTACKS & spec.attacks.keys()
     is_read = stored and not stored.unseen and ("leaves" in outcomes or not stored.holds_trees)
+    # Without a utility, only the references can show that the model is read rightly.
+    is_compared = controls.expected and controls.p_values.keys() & {"fit", "agreement"}
     lacking = {
         "recipe": spec.substitute,
-        "references": not (controls.expected or spec.substitute or lacks_attack),
+        "references": not (is_compared or spec.substitute or lacks_attack),
         "attacks": lacks_attack,
         "file": spec.release == "file" and not is_read,
     }

@@ -10,14 +10,25 @@ from typing import Any, Self
 from scipy.sparse import issparse
 
 from miaudit.arrays import Array
-from miaudit.config.tasks import DEFAULT_TASK
+from miaudit.config.tasks import DEFAULT_TASK, is_kind_of, task_class
 from miaudit.data.inputs import Inputs, take
 from miaudit.errors import AuditError
-from miaudit.models.named_outputs import Outputs, ReadingError, as_outputs, find_value, joined
+from miaudit.models.named_outputs import (
+    Outputs,
+    ReadingError,
+    as_outputs,
+    find_heads,
+    find_value,
+    find_values,
+    joined,
+)
 from miaudit.models.reading import Gives, Reading, find_reading
 
-SEVERAL_TARGETS = "has several outputs. Audit one at a time."
-UNKNOWN_TASK = "is neither a classifier nor a regressor."
+SEVERAL_TARGETS = "has several outputs. Audit a function that returns them, with --train."
+UNKNOWN_TASK = (
+    "is neither a classifier nor a regressor. To attack numbers that it gives, audit a function "
+    "that returns them, with --task outputs and --train."
+)
 
 
 @dataclass(frozen=True)
@@ -79,6 +90,8 @@ class Model(ABC):
     expects = Expectation()
     classes: Array | None = None
     """The classes in the order of the scores, if the model names them."""
+    label_classes: Sequence[Array] = ()
+    """Those of each label, if a multi-label classifier names them."""
     column_names: Sequence[str] = ()
     """The names of the scores, which may or may not be classes."""
     class_names: Sequence[str] = ()
@@ -126,8 +139,15 @@ class Model(ABC):
         """Return the model that this one was fine-tuned from, if it is at hand."""
         return None
 
+    def suits(self, task: str) -> bool:
+        """Return whether the model can be audited for a task. Any numbers can be bare outputs."""
+        if task == "multilabel" and self.task == DEFAULT_TASK:
+            return True  # an exported graph or a user's class may not show that it has several
+        names_classes = self.classes is not None or self.task == "multilabel"
+        return is_kind_of(task, self.task) or not (task_class(task).has_direction or names_classes)
+
     def predict(self, inputs: Inputs) -> Array:
-        """Return a classifier's labels or scores (see `Reading`), or a regressor's values."""
+        """Return a classifier's labels or scores (see `Reading`), or another model's numbers."""
         count, width = inputs.shape[0], prod(inputs.shape[1:])
         if issparse(inputs) and self.takes_sparse:
             width = 1 + inputs.size // count
@@ -159,8 +179,11 @@ class Model(ABC):
 
     def _read(self, outputs: Outputs) -> Array:
         try:
-            if self.task not in (None, DEFAULT_TASK):  # only class scores need a reading
-                return find_value(outputs, self.outputs)
+            if self.task == "multilabel":
+                return find_heads(outputs, self.outputs)
+            if self.task and self.task != DEFAULT_TASK:  # only class scores need a reading
+                find = find_values if task_class(self.task).takes_several_labels else find_value
+                return find(outputs, self.outputs)
             if self._reading is None:
                 self._reading = found = find_reading(
                     outputs, self.classes, self.gives, self.outputs, may_guess=not self.is_target

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 from sklearn import config_context
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_clusterer, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -24,7 +25,6 @@ from miaudit.config.tasks import is_kind_of
 from miaudit.data.inputs import Inputs, as_dense, as_numbers
 from miaudit.errors import AuditError
 from miaudit.models.base import (
-    SEVERAL_TARGETS,
     UNKNOWN_TASK,
     Expectation,
     FileOptions,
@@ -46,16 +46,20 @@ class Estimator(Function):
         """`classes` replace the estimator's own, if it was trained on their positions."""
         last = final_step(estimator)
         self.name = name = type(last).__name__
-        if not (is_classifier(estimator) or is_regressor(estimator)):
+        if not (task := _task_of(estimator)):
             raise self.error(UNKNOWN_TASK)
         if not _is_fitted(estimator):
             raise self.error("has not been fitted.")
         super().__init__(estimator)
         self.name = name
-        self.task = "regression" if is_regressor(estimator) else "classification"
-        if is_classifier(estimator):
-            if _has_several_outputs(estimator, last):
-                raise self.error(SEVERAL_TARGETS)
+        self.task = task
+        if task == "outputs":
+            self._scores = getattr(estimator, "score_samples", None)
+        elif task == "classification" and (self.label_classes or _is_multilabel(last)):
+            self.task, self.classes = "multilabel", None
+            if isinstance(last, MultiOutputClassifier) and last is estimator and not self.gives:
+                self._use_inner_scores(estimator)
+        elif task == "classification":
             self.classes = np.asarray(estimator.classes_) if classes is None else classes
             self.gives = self.gives or "labels"
             may_score_pairs = self.gives == "logits" and len(self.classes) > 2
@@ -76,6 +80,11 @@ class Estimator(Function):
 
         return load_skops(path, options.trust_pickle)
 
+    def _use_inner_scores(self, estimator: MultiOutputClassifier) -> None:
+        """MultiOutputClassifier passes on no decision function, although its file has them."""
+        if hasattr(estimator.estimator, "decision_function"):
+            self.gives, self._scores = "logits", partial(_decision_values, estimator.estimators_)
+
     def prepare(self, inputs: Inputs) -> Inputs:
         if issparse(inputs) and self.takes_sparse:
             return inputs
@@ -95,8 +104,10 @@ class Estimator(Function):
         classes = 0 if self.classes is None else len(self.classes)
 
         def train(inputs: Inputs, labels: Array, seed: int, weights: Array | None = None) -> Model:
+            if self.label_classes:
+                labels = with_two_classes(labels, self.label_classes)
             trained = _fit(recipe, classes, self.prepare(inputs), labels, seed, weights)
-            trained.expects = self.expects
+            trained.task, trained.expects = self.task, self.expects
             return trained
 
         return TrainingFunction(
@@ -111,9 +122,15 @@ class Estimator(Function):
 def configured(settings: EstimatorSettings, task: str, classes: int) -> TrainingFunction:
     """Return the training function of a study's `estimator`."""
     recipe = _build(settings.model_dump())
-    if is_regressor(recipe) != is_kind_of(task, "regression"):
+    is_mismatched = is_regressor(recipe) != is_kind_of(task, "regression")
+    if is_classifier(recipe) if is_kind_of(task, "outputs") else is_mismatched:
         raise AuditError(f"{settings.name} does not suit the data set's task, {task}.")
-    train = partial(_fit, recipe, classes)
+
+    def train(inputs: Inputs, labels: Array, seed: int) -> Model:
+        trained = _fit(recipe, classes, inputs, labels, seed)
+        trained.task = task
+        return trained
+
     return TrainingFunction(
         f"{type(recipe).__name__} models", train, lambda: recipe, in_threads=True
     )
@@ -143,7 +160,7 @@ def _fit(
     seed: int,
     weights: Array | None = None,
 ) -> Estimator:
-    """Fit a clone of `recipe`. `classes` is their number in all the data, or 0 for a regressor."""
+    """Fit a clone of `recipe`. `classes` is their number in all the data, if it has one label."""
 
     def fitted(model: BaseEstimator, targets: Array) -> BaseEstimator:
         if weights is None:
@@ -172,10 +189,39 @@ def _is_fitted(estimator: BaseEstimator) -> bool:
     return True
 
 
-def _has_several_outputs(estimator: Any, last: Any) -> bool:
+def _task_of(estimator: Any) -> str | None:
+    """Return the task that an estimator is for with one label, or None if it cannot be audited."""
+    if is_classifier(estimator):
+        return "classification"
+    if is_regressor(estimator):
+        return "regression"
+    # scikit-survival's estimators state no type, and predict a risk.
+    gives_classes = is_clusterer(estimator) or hasattr(estimator, "predict_proba")
+    predicts_numbers = hasattr(estimator, "predict") and not gives_classes
+    return "outputs" if hasattr(estimator, "score_samples") or predicts_numbers else None
+
+
+def _decision_values(estimators: list[Any], inputs: Any) -> tuple[Array, ...]:
+    return tuple(each.decision_function(inputs) for each in estimators)
+
+
+def with_two_classes(labels: Array, classes: Sequence[Array]) -> Array:
+    """Change one record of each label that has a single class, which many estimators refuse."""
+    labels = labels.copy()
+    for i in np.flatnonzero((labels == labels[0]).all(axis=0)).tolist():
+        if others := [each for each in classes[i] if each != labels[0, i]]:
+            labels[i % len(labels), i] = others[0]
+    return labels
+
+
+def _is_multilabel(last: Any) -> bool:
+    """Return whether a classifier was fitted to a matrix of zeros and ones."""
+    if hasattr(last, "get_booster"):
+        from miaudit.models.xgboost_model import target_count
+
+        return target_count(last.get_booster()) > 1
     binarizer = vars(last).get("label_binarizer_") or vars(last).get("_label_binarizer")
-    is_multilabel = getattr(binarizer, "y_type_", "").startswith("multilabel")
-    return is_multilabel or np.ndim(estimator.classes_[0]) > 0
+    return getattr(binarizer, "y_type_", "").startswith("multilabel")
 
 
 def _expectation(estimator: Any, names: tuple[str, ...], parts: list[Any]) -> Expectation:

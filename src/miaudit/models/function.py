@@ -27,13 +27,21 @@ class Function(Model):
             self.gives, self._scores = "probabilities", native.predict_proba
         elif hasattr(native, "decision_function"):
             self.gives, self._scores = "logits", native.decision_function
-        if hasattr(native, "classes_"):
-            self.classes = np.asarray(native.classes_)
-        if self.gives or self.classes is not None:
+        classes = getattr(native, "classes_", None)
+        if self.gives or classes is not None:
             self.task = "classification"
+        if isinstance(classes, list) and classes and np.ndim(classes[0]):
+            self.task, self.label_classes = "multilabel", list(map(np.asarray, classes))
+        elif classes is not None:
+            self.classes = np.asarray(classes)
 
     def predict_batch(self, inputs: Any) -> Any:
         predict = getattr(self.native, "predict", None)
+        if self.task not in (None, "classification"):
+            result = (self._scores or predict or self.native)(inputs)
+            # scikit-learn gives a list with a table for each label, which is no list of rows.
+            is_by_label = isinstance(result, list) and getattr(result[0], "ndim", 0) == 2
+            return tuple(result) if is_by_label else result
         if self._scores is None or "labels" in self.outputs:
             return (predict or self.native)(inputs)
         outputs = {"scores": self._scores(inputs)}

@@ -101,9 +101,37 @@ def find_value(outputs: Outputs, named: Sequence[str]) -> Array:
     if values.size != len(values):
         raise ReadingError(
             f"gives {values.size // len(values)} numbers for each record, and a regressor gives "
-            "one. Audit one target at a time or, if it is a classifier, leave out --task."
+            "one a label. Name all the labels with --label a,b,c, or audit one target at a time. "
+            "For quantiles, add --task outputs. If it is a classifier, leave out --task."
         )
     return values.ravel()
+
+
+def find_values(outputs: Outputs, named: Sequence[str]) -> Array:
+    """Return a row of numbers for each record: those of the outputs `named`, or of all."""
+    tables = [each for each in _chosen(outputs, named) if is_numeric(each)]
+    if not tables:
+        raise ReadingError("gives no number. If it is a classifier, leave out --task.")
+    return np.hstack([each.reshape(len(each), -1) for each in tables], dtype=float)
+
+
+def find_heads(outputs: Outputs, named: Sequence[str]) -> Array:
+    """Return a multi-label classifier's predictions, with a field for each chosen output."""
+    tables = _chosen(outputs, [word for word in named if word not in ("probabilities", "logits")])
+    fields = [(str(i), each.dtype, each.shape[1:]) for i, each in enumerate(tables)]
+    heads = np.empty(len(tables[0]), fields)
+    for i, each in enumerate(tables):
+        heads[str(i)] = each
+    return heads
+
+
+def _chosen(outputs: Outputs, named: Sequence[str]) -> list[Array]:
+    """Return the outputs `named`, or else all but the labels that stand beside scores."""
+    if absent := [name for name in named if name not in outputs]:
+        raise ReadingError(f"has no output '{absent[0]}', only {', '.join(list(outputs)[:12])}.")
+    tables = {name: np.asarray(each) for name, each in outputs.items()}
+    scores = [name for name, each in tables.items() if each.dtype.kind == "f"]
+    return [tables[name] for name in named or scores or tables]
 
 
 def find_label_column(outputs: Outputs) -> int | None:

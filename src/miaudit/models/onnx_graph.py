@@ -16,7 +16,7 @@ import pandas as pd
 from miaudit.arrays import Array
 from miaudit.data.inputs import Inputs, as_numbers
 from miaudit.errors import AuditError
-from miaudit.models.base import SEVERAL_TARGETS, Expectation, FileOptions, Model
+from miaudit.models.base import Expectation, FileOptions, Model
 from miaudit.models.named_outputs import Outputs, are_probabilities, as_outputs, joined
 from miaudit.models.reading import LEAST_AGREEMENT
 
@@ -60,9 +60,10 @@ class OnnxGraph(Model):
         outputs = [each for each in self._session.get_outputs() if each.name != "class_labels"]
         self._output_names = [each.name for each in outputs]
         labels = [each for each in outputs if each.type in ("tensor(int64)", "tensor(string)")]
-        if any(each.type.startswith("seq(tensor") for each in outputs):
-            raise self.error(SEVERAL_TARGETS)
-        if labels:
+        self._sequences = {each.name for each in outputs if each.type.startswith("seq(tensor")}
+        if labels and self._sequences:
+            self.task = "multilabel"
+        elif labels:
             self.classes = _classes(graph, labels[0].name)
             self.task = None if self.classes is None else "classification"
         elif _is_regressor(model):
@@ -128,16 +129,32 @@ class OnnxGraph(Model):
         for start in range(0, len(inputs), size):
             rows = np.arange(start, start + size) % len(inputs)
             results = self._session.run(self._output_names, {n: v[rows] for n, v in feeds.items()})
+            named = dict(zip(self._output_names, results, strict=True))
+            if self.task == "multilabel":
+                named = self._by_label(named)
+            results = list(named.values())
             # A network that squeezes its output has no axis left for a batch of one.
             results = [each if isinstance(each, list) else np.atleast_1d(each) for each in results]
             if size == 1:
                 results = [each if len(each) == 1 else [each] for each in results]
-            batches.append(as_outputs(dict(zip(self._output_names, results, strict=True))))
+            batches.append(as_outputs(dict(zip(named, results, strict=True))))
         outputs = {name: each[: len(inputs)] for name, each in joined(batches).items()}
         for name, each in outputs.items():
             if self._sums_votes and np.asarray(each).dtype.kind == "f":
                 outputs[name] = each * (np.abs(each) > VOTE_ROUNDING)
         return outputs
+
+    def _by_label(self, outputs: Outputs) -> Outputs:
+        """Give each label's probabilities an output, where skl2onnx has put the labels first."""
+        split: Outputs = {}
+        outputs.pop(self._margins, None)
+        for name, each in outputs.items():
+            is_stacked = self.native.producer_name == "skl2onnx" and getattr(each, "ndim", 0) == 3
+            if is_stacked or name in self._sequences:
+                split |= {f"{name} {i}": table for i, table in enumerate(each)}
+            else:
+                split[name] = each
+        return split
 
     def _read(self, outputs: Outputs) -> Array:
         """Replace the scores by the inner `_margins`, if the two rank the classes differently."""

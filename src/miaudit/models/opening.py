@@ -6,7 +6,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 from miaudit.config.audit import AuditSettings
-from miaudit.config.tasks import is_kind_of
 from miaudit.errors import AuditError
 from miaudit.models.base import FileOptions, Model
 from miaudit.models.function import Function
@@ -31,7 +30,9 @@ def open_target(model: Any, network: Any, settings: AuditSettings, store: Store)
             target = open_model(model, users_function(network, "--network"), settings.trust_pickle)
     target.outputs = [word.strip() for word in (settings.outputs or "").split(",") if word.strip()]
     target.is_target = True
-    if settings.task and not is_kind_of(settings.task, target.task):
+    if target.task == "multilabel" and settings.task in ("classification", "multioutput"):
+        return target  # scikit-learn has these names for it too
+    if settings.task and not target.suits(settings.task):
         raise target.error(f"is for {target.task}, and --task is {settings.task}. Leave it out.")
     target.task = settings.task or target.task
     return target

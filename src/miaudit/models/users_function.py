@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from miaudit.arrays import Array
-from miaudit.config.tasks import DEFAULT_TASK, is_kind_of
+from miaudit.config.tasks import DEFAULT_TASK
 from miaudit.data.inputs import Inputs
 from miaudit.errors import AuditError
 from miaudit.models.base import Model, TrainingFunction
@@ -29,16 +29,17 @@ def users_training_function(
 
     It may also take `seed` and `sample_weight`. The function and its models get their inputs in
     the form that the target takes. With the `layout` of a torch data set, a function of one
-    argument gets such a data set.
+    argument gets such a data set. Absent labels are None, unless the function takes only inputs.
     """
     if not callable(function):
         raise AuditError("--train should name a function.")
     parameters = inspect.signature(function).parameters
-    task = target.task or DEFAULT_TASK
+    takes_only_inputs = len(parameters.keys() - {"seed", "sample_weight"}) == 1
     if layout and _takes_two_arguments(parameters):
         layout, as_tensors = None, True
 
-    def train(inputs: Inputs, labels: Array, seed: int, weights: Array | None = None) -> Model:
+    def train(inputs: Inputs, labels: Any, seed: int, weights: Array | None = None) -> Model:
+        task = target.task or DEFAULT_TASK  # the labels may have refined it since
         seed %= 2**31
         random.seed(seed)
         np.random.seed(seed)
@@ -46,18 +47,21 @@ def users_training_function(
         if torch := sys.modules.get("torch"):
             torch.manual_seed(seed)
             if as_tensors and not target.expects.takes_text:
+                inputs = torch.as_tensor(inputs)
                 # From a list, fractions get torch's default dtype, as its losses need.
-                inputs, labels = torch.as_tensor(inputs), torch.tensor(labels.tolist())
+                labels = labels if labels is None else torch.tensor(labels.tolist())
                 weights = weights if weights is None else torch.tensor(weights.tolist())
         options: dict[str, Any] = {"seed": seed} if "seed" in parameters else {}
         if weights is not None and "sample_weight" in parameters:
             options["sample_weight"] = weights
-        data = [layout.pack(inputs, labels, weights)] if layout else [inputs, labels]
+        data = [inputs] if labels is None and takes_only_inputs else [inputs, labels]
+        if layout:
+            data = [layout.pack(inputs, labels, weights)]
         model = function(*data, **options)
         if model is None:
             raise AuditError("The training function returned nothing. It should return its model.")
         reference = open_model(model)
-        if not is_kind_of(task, reference.task):
+        if not reference.suits(task):
             raise reference.error(f"from --train is for {reference.task}, not for {task}.")
         reference.task = task
         reference.takes_sparse &= target.takes_sparse

@@ -10,9 +10,10 @@ import pyarrow as pa
 import xgboost
 
 from miaudit.arrays import Array
+from miaudit.data.events import event_and_time
 from miaudit.data.inputs import Inputs
 from miaudit.errors import AuditError
-from miaudit.models.base import SEVERAL_TARGETS, UNKNOWN_TASK, FileOptions, Model, TrainingFunction
+from miaudit.models.base import UNKNOWN_TASK, FileOptions, Model, TrainingFunction
 from miaudit.models.boosters import Booster
 from miaudit.models.xgboost_recipe import recipe_of
 
@@ -29,15 +30,18 @@ class XgBooster(Booster):
 
     def __init__(self, native: xgboost.Booster) -> None:
         config = json.loads(native.save_config())["learner"]
-        objective = config["objective"]["name"]
+        self._objective = objective = config["objective"]["name"]
+        has_several = target_count(native) > 1
         if objective.startswith(("binary:", "multi:")):
-            self.task = "classification"
+            self.task = "multilabel" if has_several else "classification"
+        elif objective.startswith("survival:"):
+            self.task = "survival"
+        elif objective == "reg:quantileerror" and has_several:
+            self.task = "outputs"
         elif not objective.startswith(("reg:", "count:")):
             raise self.error(UNKNOWN_TASK)
         elif objective != "reg:logistic":  # which serves both tasks
             self.task = "regression"
-        if int(config["learner_model_param"].get("num_target", 1)) > 1:
-            raise self.error(SEVERAL_TARGETS)
         super().__init__(native, tuple(native.feature_names or ()), native.num_features())
         best = native.attr("best_iteration")
         self._best = native if best is None else native[: int(best) + 1]
@@ -61,10 +65,21 @@ class XgBooster(Booster):
 
     def predict_batch(self, inputs: Any) -> Any:
         data = xgboost.DMatrix(inputs, enable_categorical=True)
-        as_logits = self.task in (None, "classification")
-        return {
-            "scores": self._best.predict(data, output_margin=as_logits, validate_features=False)
-        }
+        as_logits = self.task in (None, "classification", "multilabel", "survival")
+        scores = self._best.predict(data, output_margin=as_logits, validate_features=False)
+        # An accelerated failure time model predicts a time, which falls as the risk rises.
+        return {"scores": -scores if self._objective == "survival:aft" else scores}
+
+    def _label_arguments(self, labels: Array | None) -> dict[str, Array]:
+        """Return the labels as the keywords of a DMatrix."""
+        if labels is None:
+            raise self.error("trained on labels, and its references need them. Add --label.")
+        if not self._objective.startswith("survival:"):
+            return {"label": labels}
+        event, time = event_and_time(labels)
+        if self._objective == "survival:cox":
+            return {"label": np.where(event, time, -time)}
+        return {"label_lower_bound": time, "label_upper_bound": np.where(event, time, np.inf)}
 
     def training_function(self) -> TrainingFunction | None:
         recipe, is_complete = recipe_of(self.native)
@@ -73,8 +88,9 @@ class XgBooster(Booster):
         rounds = self._best.num_boosted_rounds()
 
         def train(inputs: Inputs, labels: Array, seed: int, weights: Array | None = None) -> Model:
+            given: dict[str, Any] = {"weight": weights, **self._label_arguments(labels)}
             data = xgboost.DMatrix(
-                self.prepare(inputs), labels, weight=weights, enable_categorical=True, nthread=1
+                self.prepare(inputs), enable_categorical=True, nthread=1, **given
             )
             return self._reference(xgboost.train({"seed": seed % 2**31} | recipe, data, rounds))
 
@@ -87,6 +103,12 @@ class XgBooster(Booster):
             caveat=caveat,
             takes_weights=True,
         )
+
+
+def target_count(booster: xgboost.Booster) -> int:
+    """Return how many labels or quantiles a booster predicts."""
+    config = json.loads(booster.save_config())["learner"]
+    return int(config["learner_model_param"].get("num_target", 1))
 
 
 def _decoded(categories: pa.Array) -> list[Any]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse, vstack
 
+from miaudit.arrays import Array
 from miaudit.data.columns import find_columns
 from miaudit.data.labels import distinct_labels
 from miaudit.errors import AuditError
@@ -23,10 +24,28 @@ def join(sources: dict[str, Records], expects: Expectation) -> Records:
     about = pd.concat(abouts, ignore_index=True)
     if "group" in about:
         about["group"] = joined_column([each["group"] for each in abouts], Expectation())
-    # Text holds the labels of all sources exactly, which no single type of number does.
-    distinct = [distinct_labels(each.labels) for each in sources.values()]
-    labels = np.concatenate([np.array(texts, object)[codes] for codes, texts in distinct])
-    return Records(joined, labels, about)
+    label_type = next(iter(sources.values())).labels.dtype
+    return Records(joined, _join_labels(sources), about, label_type=label_type)
+
+
+def _join_labels(sources: dict[str, Records]) -> Array:
+    """Return all the labels as text, which holds them exactly, as no single type of number does."""
+    tables = {name: _as_texts(each.labels) for name, each in sources.items()}
+    if len({each.shape[1] for each in tables.values()}) > 1:
+        found = ", ".join(f"{each.shape[1]} in the {name}" for name, each in tables.items())
+        raise AuditError(f"The records differ in their number of labels: {found}.")
+    labels = np.concatenate(list(tables.values()))
+    return labels[:, 0] if labels.shape[1] == 1 else labels
+
+
+def _as_texts(labels: Array) -> Array:
+    """Return a table of texts, with a column for each of the labels' columns or fields."""
+    fields = [labels[name] for name in labels.dtype.names or ()]
+    columns = fields or list(labels.T if labels.ndim == 2 else [labels])
+    table = np.empty((len(labels), len(columns)), object)
+    for i, (codes, texts) in enumerate(map(distinct_labels, columns)):
+        table[:, i] = np.array(texts, object)[codes]
+    return table
 
 
 def _join_arrays(inputs: dict[str, Any]) -> Any:

@@ -1,6 +1,7 @@
 """Labelled records, and where each came from."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,11 @@ from miaudit.data.inputs import Inputs
 class Records:
     inputs: Inputs
     labels: Array
+    """One label a record, or a row of them, which is empty if the records have none."""
     about: pd.DataFrame
     """Each record's `row`, any `id`, `person`, `group` and `weight`, and `source` once joined."""
+    label_type: np.dtype[Any] | None = None
+    """Once joined, the labels are text. This is the type that the first source gave them in."""
 
     @classmethod
     def of(cls, inputs: Inputs, labels: Array, **about: Array | None) -> "Records":

@@ -14,6 +14,7 @@ from scipy.sparse import issparse
 
 from miaudit.arrays import Array
 from miaudit.config.audit import AuditSettings
+from miaudit.config.tasks import DEFAULT_TASK, task_class
 from miaudit.data.columns import LABEL_NAMES, plain_name
 from miaudit.data.dataset import check_size
 from miaudit.data.images import holds_images
@@ -42,6 +43,8 @@ def read_source(source: Any, name: str, settings: AuditSettings, expects: Expect
         return _array_records(arrays.pop("inputs"), arrays.pop("labels"), name, settings, **arrays)
     if isinstance(source, tuple | list) and len(source) == 3:
         return _weighted(read_source(source[:2], name, settings, expects), source[2], name)
+    if hasattr(source, "shape") and not _needs_labels(settings):
+        source = source, None
     if not (isinstance(source, tuple | list) and len(source) == 2):
         raise AuditError(
             f"`{name}` should be a path, a data frame, or a pair (inputs, labels), or else a "
@@ -49,7 +52,8 @@ def read_source(source: Any, name: str, settings: AuditSettings, expects: Expect
         )
     inputs, labels = source
     if isinstance(inputs, pd.DataFrame):
-        return table_records(inputs, _labels(labels, inputs, name), name, settings, expects)
+        labels = _labels(labels, inputs, name, settings)
+        return table_records(inputs, labels, name, settings, expects)
     if issparse(inputs):  # made canonical, so that equal records have equal hashes
         inputs = inputs.tocsr(copy=True)
         inputs.sum_duplicates()
@@ -121,7 +125,7 @@ def _read_numpy(path: Path, settings: AuditSettings, expects: Expectation) -> Re
     about = {key: arrays.get(name) for key, name in columns.items()}
     arrays = {name: own for name, own in arrays.items() if name not in columns.values()}
     weights = arrays.pop(settings.weight, None)
-    if labels is None or len(arrays) != 1:
+    if (labels is None and _needs_labels(settings)) or len(arrays) != 1:
         raise AuditError(
             f"{path} should hold two arrays, the inputs and the labels, with the labels named `y` "
             f"or as --label says. It holds {', '.join(names.values())}."
@@ -138,7 +142,7 @@ def _array_records(
     for key, column in about_columns(settings).items():
         if getattr(about.get(key), "shape", None) != inputs.shape[:1]:
             raise AuditError(f"{name} has no '{column}' for each record.")
-    labels = _labels(labels, inputs, name)
+    labels = _labels(labels, inputs, name, settings)
     return Records.of(pd.DataFrame({"0": inputs}) if inputs.ndim == 1 else inputs, labels, **about)
 
 
@@ -149,16 +153,23 @@ def _array(values: Any) -> Array:
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
-def _labels(given: Any, inputs: Any, name: str) -> Array:
-    """Return one label a record, from a vector, a single column or one-hot rows."""
+def _needs_labels(settings: AuditSettings) -> bool:
+    return task_class(settings.task or DEFAULT_TASK).needs_labels
+
+
+def _labels(given: Any, inputs: Any, name: str, settings: AuditSettings) -> Array:
+    """Return each record's label or row of labels. For a classifier, a one-hot row is one label."""
+    if given is None and not _needs_labels(settings):
+        return np.empty((inputs.shape[0], 0))
     labels = _array(as_dense(given))
+    may_be_one_hot = labels.ndim == 2 and task_class(settings.task or DEFAULT_TASK).has_classes
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
-    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+    elif may_be_one_hot and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
         labels = labels.argmax(axis=1)
-    if labels.shape != inputs.shape[:1]:
+    if labels.shape[:1] != inputs.shape[:1] or labels.ndim > 2:
         raise AuditError(
             f"{name} has {inputs.shape[0]:,} inputs, and labels of shape {labels.shape}. Each "
-            "record needs one label."
+            "record needs one label, or one row of labels."
         )
     return labels

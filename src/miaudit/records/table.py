@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Array
@@ -11,7 +12,7 @@ from miaudit.config.audit import AuditSettings
 from miaudit.config.data import TableFile
 from miaudit.config.tasks import DEFAULT_TASK, task_class
 from miaudit.data.cells import TextColumn
-from miaudit.data.columns import find_column, find_columns, plain_name
+from miaudit.data.columns import find_column, find_columns, label_names, plain_name
 from miaudit.data.spelling import NUMBER
 from miaudit.data.table_files import is_parquet, read_cells
 from miaudit.errors import AuditError
@@ -29,7 +30,8 @@ def read_table_file(path: Path, settings: AuditSettings, expects: Expectation) -
     options = settings.model_dump(include={"columns", "decimal", "encoding", "sheet"})
     drop = settings.drop if is_parquet(path) else ()
     file = TableFile(kind="table", path=path, label=label, drop=drop, **options)
-    text_names = {plain_name(name) for name in (label, *settings.id_columns, *expects.text_columns)}
+    named = label, *label.split(","), *settings.id_columns, *expects.text_columns
+    text_names = set(map(plain_name, named))
     is_all_text = expects.takes_text or bool(settings.text)
 
     def is_text(name: str) -> bool:
@@ -45,8 +47,10 @@ def read_table_file(path: Path, settings: AuditSettings, expects: Expectation) -
     own_names = _model_columns(list(frame), expects) or tuple(map(str, range(len(used))))
     to_type = [n for n, own in zip(used, own_names, strict=True) if own not in expects.text_columns]
     group = {find_column(settings.group, list(frame), path)} if settings.group else set()
-    has_classes = task_class(settings.task or DEFAULT_TASK).has_classes
-    numeric = [] if has_classes else [find_column(label, list(frame), path)]
+    numeric = find_columns(label_names(label, list(frame)), list(frame), path)
+    task = task_class(settings.task or DEFAULT_TASK)
+    if task.predicts_classes or not task.has_direction:  # the labels may be words
+        numeric = []
     if weight := _weight_column(frame, path, settings):
         numeric.append(weight)
     # JSON has no dates, so an endpoint gets them as the file spells them.
@@ -78,7 +82,8 @@ def table_records(
         return frame[find_column(name, list(frame), source)].to_numpy()
 
     if labels is None:
-        labels = column(_label_column(settings, source))
+        names = label_names(_label_column(settings, source), list(frame))
+        labels = _labels({name: column(name) for name in names}, len(frame))
     of_table = narrowed(frame, source, settings, expects)
     used = _feature_columns(frame, source, settings, of_table)
     inputs = frame[used].set_axis(_model_columns(list(frame), of_table) or used, axis=1)
@@ -102,10 +107,23 @@ def _weight_column(frame: pd.DataFrame, source: Path | str, settings: AuditSetti
     return find_column(settings.weight, list(frame), source)
 
 
+def _labels(columns: dict[str, Array], count: int) -> Array:
+    """Return one column as it is, several as fields of objects, and none as empty rows."""
+    if len(columns) == 1:
+        return next(iter(columns.values()))
+    labels = np.empty(count, [(name, object) for name in columns])
+    for name, values in columns.items():
+        labels[name] = values
+    return labels if columns else np.empty((count, 0))
+
+
 def _label_column(settings: AuditSettings, source: Path | str) -> str:
-    if not settings.label:
-        raise AuditError(f"Name the column of {source} that holds the class, with --label.")
-    return settings.label
+    if not settings.label and task_class(settings.task or DEFAULT_TASK).needs_labels:
+        raise AuditError(
+            f"Name the column of {source} that holds the class, with --label. If the model "
+            "trained without labels, add --task outputs."
+        )
+    return settings.label or ""
 
 
 def _feature_columns(
@@ -115,7 +133,7 @@ def _feature_columns(
     names = list(frame)
     if expects.columns:
         return find_columns(_model_columns(names, expects), names, source)
-    named = settings.label, settings.weight, *settings.id_columns
+    named = *label_names(settings.label, names), settings.weight, *settings.id_columns
     unused = {plain_name(name) for name in named if name}
     unused |= {plain_name(find_column(name, names, source)) for name in settings.drop}
     used = [name for name in names if plain_name(name) not in unused]

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from miaudit.attacks.registry import attack_class
-from miaudit.config.displays import utility_metrics
+from miaudit.config.displays import other_metrics, utility_metrics
 
 ONLINE_MARK = "‡"
 TOO_FEW_MARK = "†"
@@ -51,6 +51,8 @@ def column_title(column: str) -> str:
         return _TITLES_AT_AN_FPR[start].format(exact_percent(float(end)))
     if task := utility_metrics().get(column):
         return f"{column.partition('_')[0].capitalize()} {task.utility_title}"
+    if title := other_metrics().get(column):
+        return f"{column.partition('_')[0].capitalize()} {title}"
     return _TITLES.get(column, column.replace("_", " ").capitalize())
 
 
@@ -82,6 +84,8 @@ def format_metric(metric: str, value: float | None) -> str:
         return "–"
     if task := utility_metrics().get(metric):
         return format(value, task.utility_format)
+    if metric in other_metrics():  # an error is in the labels' unit, and may be of any size
+        return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
     if is_percentage(metric):
         return percent(value)
     if metric.startswith("auc") or "fidelity" in metric:

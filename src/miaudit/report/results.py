@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from miaudit.attacks.registry import ATTACKS
-from miaudit.config.displays import utility_metrics
+from miaudit.config.displays import other_metrics, utility_metrics
 from miaudit.errors import AuditError, unknown
 from miaudit.evaluation.roc import Roc
 from miaudit.evaluation.stage import load_metrics, load_outcome
@@ -60,7 +60,7 @@ def with_columns(results: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """Add the missing optional columns as NaN, and raise an error for any other missing one."""
     absent = [name for name in names if name not in results]
     for name in absent:
-        if not name.startswith((*OPTIONAL_COLUMNS, *utility_metrics())):
+        if not name.startswith((*OPTIONAL_COLUMNS, *utility_metrics(), *other_metrics())):
             raise AuditError(f"A table or figure has an {unknown('column', name, results)}")
     return results.assign(**dict.fromkeys(absent, float("nan")))
 

@@ -169,14 +169,16 @@ def _overview(results: pd.DataFrame, title: str) -> TextTable:
 
 
 def _describe_target(results: pd.DataFrame) -> str:
-    first, utilities = results.iloc[0], measured_utilities(results)
-    train, test = (format_metric(name, results[name].mean()) for name in utilities)
+    first = results.iloc[0]
     counted = ", counted in people" if first.get("unit") == "person" else ""
-    text = (
-        f"{first['members']:,} members and {first['nonmembers']:,} non-members{counted}; "
-        f"{utility_metrics()[utilities[0]].utility_title} {train} on the members and {test} on "
-        f"the rest; {seed_count(results['seed'].nunique())}."
-    )
+    text = f"{first['members']:,} members and {first['nonmembers']:,} non-members{counted}; "
+    if utilities := measured_utilities(results):
+        task = utility_metrics()[utilities[0]]
+        for name, title in {task.utility_name: task.utility_title, **task.metric_titles}.items():
+            columns = f"train_{name}", f"test_{name}"
+            train, test = (format_metric(each, results[each].mean()) for each in columns)
+            text += f"{title} {train} on the members and {test} on the rest; "
+    text += f"{seed_count(results['seed'].nunique())}."
     if first["duplicates"]:
         text += f" {first['duplicates']:,} records of the data set repeat another's input."
     if pd.notna(first.get("epsilon")):

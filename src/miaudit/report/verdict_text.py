@@ -61,5 +61,19 @@ def subgroup_name(finding: dict[str, Any]) -> str:
 def utility(summary: Summary, part: str, of_references: bool = False) -> str | None:
     """Format the model's or the references' utility, where `part` is `train` or `test`."""
     metric = f"{part}_{task_class(summary['task']).utility_name}"
-    value = (summary["references"] if of_references else summary)[metric]
+    value = (summary["references"] if of_references else summary).get(metric)
     return None if value is None else format_metric(metric, value)
+
+
+def quality(summary: Summary) -> list[str]:
+    """Return a sentence for each measure of the model's quality that its task has."""
+    task, sentences = task_class(summary["task"]), []
+    others = "on the non-members"
+    if summary["basis"] == "recipe":
+        others = "for the fold models, on the records that they left out"
+    for name, title in {task.utility_name: task.utility_title, **task.metric_titles}.items():
+        if name:
+            columns = f"train_{name}", f"test_{name}"
+            train, test = (format_metric(each, summary.get(each)) for each in columns)
+            sentences.append(f"The model's {title} is {train} on the members and {test} {others}.")
+    return sentences or ["Bare outputs have no measure of quality, so no control compares one."]

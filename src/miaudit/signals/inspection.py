@@ -74,6 +74,8 @@ def _solve_leaves(
     from miaudit.signals.leaves.scores import check_leaves, leaf_scores
 
     examples, split = fitted.examples, store.facts("splits", spec.split)
+    if examples.labels.ndim > 1 or not examples.task.has_direction:
+        raise InapplicableError("reads only trees that predict one class or one number.")
     # A tree's sums count a repeated record each time, and also the members that are not attacked.
     summed = np.r_[rows, load_split(store, spec.split).pools.get("repeats", rows[:0])]
     learnable = examples.task.can_learn(examples.labels[summed])

@@ -58,14 +58,15 @@ def predicted_classes(table: ScoreTable) -> ScoreTable:
 
 def write_table(path: Path, table: ScoreTable) -> None:
     records, views, width = table.values.shape
-    values = pa.array(table.values.astype(np.float32, copy=False).ravel())
+    values = table.values.astype(np.float32, copy=False).reshape(-1, width)
     are_classes = table.labels.dtype.kind != "f"
+    labels = table.labels.astype(np.int32 if are_classes else float).repeat(views, axis=0)
     columns = {
         "record": table.records.astype(np.int32).repeat(views),
         "view": np.tile(np.arange(views, dtype=np.int32), records),
-        "label": table.labels.astype(np.int32 if are_classes else float).repeat(views),
+        "label": labels if labels.ndim == 1 else _as_lists(labels),
         **({} if table.member is None else {"member": table.member.repeat(views)}),
-        table.kind: pa.FixedSizeListArray.from_arrays(values, width),
+        table.kind: _as_lists(values),
     }
     metadata = {"format_version": str(FORMAT_VERSION), "kind": table.kind, "task": table.task}
     metadata |= {"objection": table.objection} if table.objection else {}
@@ -75,6 +76,10 @@ def write_table(path: Path, table: ScoreTable) -> None:
     pq.write_table(
         pa.table(columns, metadata=metadata), path, use_dictionary=["record", "view", "label"]
     )
+
+
+def _as_lists(rows: Array) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(pa.array(rows.ravel()), rows.shape[1])
 
 
 def read_table(path: Path) -> ScoreTable:
@@ -91,7 +96,11 @@ def read_table(path: Path) -> ScoreTable:
     if column == "probabilities":
         # A zero stands for something below the least that the model can express.
         values = np.log(np.maximum(values, values[values > 0].min() / 2, dtype=float))
-    labels = table["label"].to_numpy()[::views]
+    if pa.types.is_nested(table["label"].type):
+        labels = table["label"].combine_chunks().flatten().to_numpy().reshape(len(view), -1)
+    else:
+        labels = table["label"].to_numpy()
+    labels = labels[::views]
     return ScoreTable(
         records=table["record"].to_numpy()[::views],
         labels=labels if labels.dtype.kind == "f" else labels.astype(np.int64),
@@ -165,7 +174,7 @@ def load_findings(store: Store, key: str) -> dict[str, Any]:
 def _signals(table: ScoreTable) -> ScoreTable:
     values = table.values.astype(np.float32, copy=False)
     signals = task_class(table.task).signal(values, table.labels)
-    return replace(table, values=signals[:, :, None], kind="signals", tokens=None)
+    return replace(table, values=np.atleast_3d(signals), kind="signals", tokens=None)
 
 
 def _facts(spec: ScoreSpec, table: ScoreTable, queries: int) -> dict[str, Any]:

@@ -1,14 +1,17 @@
 """The interface of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from miaudit.arrays import Array, Floats, Mask
+from miaudit.config.tasks import WITH_SEVERAL_LABELS
+from miaudit.errors import AuditError
 
 if TYPE_CHECKING:
+    from miaudit.data.dataset import Dataset
     from miaudit.data.tokens import Tokens
     from miaudit.models.base import Model
     from miaudit.records.labels import Labels
@@ -19,22 +22,32 @@ class Task(ABC):
     """The static methods work on score tables. An instance translates for one data set's models.
 
     `values` are a model's outputs as a score table holds them, of shape (records, views, width).
-    `labels` are as it holds them too: a number for each record.
+    `labels` are as it holds them too: a number for each record, or a row of numbers.
     """
 
     name: ClassVar[str]
-    utility_name: ClassVar[str]
-    """`metrics.csv` has the columns `train_` and `test_` with this name."""
-    utility_title: ClassVar[str]
+    utility_name: ClassVar[str] = ""
+    """`metrics.csv` has the columns `train_` and `test_` with this name, if there is a utility."""
+    utility_title: ClassVar[str] = ""
     """The utility's name in a sentence."""
     utility_format: ClassVar[str] = ".3f"
+    metric_titles: ClassVar[Mapping[str, str]] = {}
+    """The names of the `other_metrics`, each with its name in a sentence."""
     has_classes: ClassVar[bool] = False
     """Whether the values are class logits. Some attacks need those, and not just the signal."""
     has_tokens: ClassVar[bool] = False
     """Whether a score table has signals for each token of a record, beside the values."""
     standardises_labels: ClassVar[bool] = True
     """Whether labels that are no classes are scaled to mean 0 and variance 1."""
+    predicts_classes: ClassVar[bool] = False
+    """Whether each label is a class, and the model predicts it."""
+    needs_labels: ClassVar[bool] = True
+    takes_several_labels: ClassVar[bool] = False
+    has_direction: ClassVar[bool] = True
+    """Whether `margin` is known to rise with the fit. If not, references teach that."""
 
+    label_scales: Sequence[float] = ()
+    """What each label was divided by, if the labels are standardised."""
     class_names: Sequence[str] = ()
     labels_only = False
     """Whether the models give only a predicted class."""
@@ -43,7 +56,10 @@ class Task(ABC):
     @staticmethod
     @abstractmethod
     def signal(values: Floats, labels: Array) -> Floats:
-        """The number that training on a record moves, of shape (records, views)."""
+        """The number that training on a record moves, of shape (records, views).
+
+        With several outputs it has a third axis, with a column for each.
+        """
 
     @staticmethod
     def margin(signal: Floats) -> Floats:
@@ -51,14 +67,34 @@ class Task(ABC):
         return signal
 
     @staticmethod
-    @abstractmethod
     def utility(values: Floats, labels: Array) -> Floats:
         """Each record's part in the model's utility, which is their mean and at best 1."""
+        raise NotImplementedError
+
+    @staticmethod
+    def other_metrics(values: Floats, labels: Array, scales: Floats) -> dict[str, float | None]:
+        """Further measures of quality, which no control uses. `scales` are the `label_scales`."""
+        return {}
 
     @staticmethod
     def constant_utility(labels: Array) -> float:
         """The utility of the best model that ignores its input."""
         return 0.0
+
+    @classmethod
+    def check_label_count(cls, count: int) -> None:
+        """Refuse records with `count` labels each, unless the task takes so many."""
+        if count > 1 and not cls.takes_several_labels:
+            other = WITH_SEVERAL_LABELS.get(cls.name)
+            hint = f" For several, the task is {other}." if other else ""
+            raise AuditError(f"The task {cls.name} takes one label a record.{hint}")
+        if count < 2 and cls.name in WITH_SEVERAL_LABELS.values():
+            raise AuditError(
+                f"The task {cls.name} takes several labels a record. Name all their columns, as "
+                "in --label a,b,c, or in Python give a 2-D array of labels."
+            )
+        if not count and cls.needs_labels:
+            raise AuditError(f"The task {cls.name} needs a label.")
 
     @classmethod
     @abstractmethod
@@ -82,6 +118,11 @@ class Task(ABC):
         """The task for a stored data set, whose models train on its numbers as they are."""
         return cls()
 
+    @classmethod
+    def of_dataset(cls, dataset: "Dataset") -> Self:
+        """The same, for a task that needs more of the data set than its classes' names."""
+        return cls.of_stored(dataset.class_names)
+
     @abstractmethod
     def values(self, model: "Model", predictions: Array) -> Floats:
         """A model's predictions as a score table's values, of shape (records, width)."""
@@ -91,7 +132,7 @@ class Task(ABC):
         return None
 
     @abstractmethod
-    def targets(self, labels: Array) -> Array:
+    def targets(self, labels: Array) -> Any:
         """The labels as the models are trained on them."""
 
     def can_learn(self, labels: Array) -> Mask:

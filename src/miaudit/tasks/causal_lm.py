@@ -32,6 +32,7 @@ class CausalLm(Task):
     utility_name = "log_likelihood"
     utility_title = "log-likelihood per token"
     has_tokens = True
+    needs_labels = False
 
     @staticmethod
     def signal(values: Floats, labels: Array) -> Floats:

@@ -1,11 +1,11 @@
 """Classification. The values are logits, and the signal is the true class's margin."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from miaudit.arrays import Array, Floats, Mask, margin
+from miaudit.arrays import Array, Floats, Mask, auc, log_softmax, margin
 from miaudit.tasks.base import Task
 
 # Attack jobs need only the static methods, and should not pay for importing pandas.
@@ -25,6 +25,8 @@ class Classification(Task):
     name, utility_name, has_classes = "classification", "accuracy", True
     utility_title = "accuracy"
     utility_format = ".1%"
+    metric_titles: ClassVar[Mapping[str, str]] = {"roc_auc": "ROC AUC"}
+    predicts_classes = True
 
     def __init__(self, classes: "Classes", labels_only: bool = False) -> None:
         self.classes, self.class_names, self.labels_only = classes, classes.names, labels_only
@@ -35,6 +37,10 @@ class Classification(Task):
     @staticmethod
     def utility(values: Floats, labels: Array) -> Floats:
         return (values[:, 0].argmax(axis=1) == labels).astype(float)
+
+    @staticmethod
+    def other_metrics(values: Floats, labels: Array, scales: Floats) -> dict[str, float | None]:
+        return {"roc_auc": roc_auc(values[:, 0], labels)}
 
     @staticmethod
     def constant_utility(labels: Array) -> float:
@@ -77,3 +83,13 @@ class Classification(Task):
 
     def can_learn(self, labels: Array) -> Mask:
         return labels < len(self.classes.values)
+
+
+def roc_auc(logits: Floats, labels: Array) -> float | None:
+    """Return the mean ROC AUC of each class against the rest, or None with only one class."""
+    if len(present := np.unique(labels)) < 2:
+        return None
+    if logits.shape[1] == 2:  # log-odds keep the order of probabilities that round to 1
+        return auc(labels == 1, logits[:, 1].astype(float) - logits[:, 0])
+    scores = log_softmax(logits)
+    return float(np.mean([auc(labels == each, scores[:, each]) for each in present]))

@@ -94,7 +94,7 @@ class StoredExamples(Examples):
 
     def __init__(self, dataset: Dataset) -> None:
         flat = dataset.inputs.reshape(len(dataset.labels), -1)
-        task = task_class(dataset.task).of_stored(dataset.class_names)
+        task = task_class(dataset.task).of_dataset(dataset)
         super().__init__(flat, dataset.labels, task, len(flat))
         self.dataset = dataset
         numbers = flat[:, :0].astype(float) if dataset.modality == "text" else flat

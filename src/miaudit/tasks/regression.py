@@ -3,7 +3,8 @@
 Predictions and labels are in standard deviations of the labels, so no result depends on the unit.
 """
 
-from typing import TYPE_CHECKING, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -22,10 +23,12 @@ SMALLEST_RESIDUAL = 0.01  # keeps the margin finite for a model that interpolate
 class Regression(Task):
     name, utility_name = "regression", "r2"
     utility_title = "R²"
+    metric_titles: ClassVar[Mapping[str, str]] = {"rmse": "RMSE"}
 
     def __init__(self, numbers: Floats | None = None, centre: float = 0, scale: float = 1) -> None:
         """`numbers` are the distinct labels in ascending order, in their own unit."""
         self._numbers, self._centre, self._scale = numbers, centre, scale
+        self.label_scales = [float(scale)]
 
     @staticmethod
     def signal(values: Floats, labels: Array) -> Floats:
@@ -38,6 +41,11 @@ class Regression(Task):
     @staticmethod
     def utility(values: Floats, labels: Array) -> Floats:
         return 1 - np.square(values[:, 0, 0] - labels) / (labels.var() or 1)
+
+    @staticmethod
+    def other_metrics(values: Floats, labels: Array, scales: Floats) -> dict[str, float | None]:
+        residuals = values[:, 0].astype(float) - labels.reshape(len(labels), -1)
+        return {"rmse": float((scales * np.sqrt(np.square(residuals).mean(axis=0))).mean())}
 
     @classmethod
     def read_labels(cls, records: "Records", classes: Array | None) -> "Labels":

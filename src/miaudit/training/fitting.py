@@ -85,7 +85,9 @@ def load_fitted(store: Store, key: str) -> Fitted:
 
     estimator = load_skops(store.file("models", key, ESTIMATOR), trust_all=False)
     classes = None if facts["classes"] is None else np.array(facts["classes"])
-    return Fitted(Estimator(estimator, classes), examples)
+    model = Estimator(estimator, classes)
+    model.task = examples.task.name
+    return Fitted(model, examples)
 
 
 def _function(store: Store, spec: ModelSpec, examples: Examples) -> TrainingFunction:
@@ -130,6 +132,9 @@ def _save(store: Store, spec: ModelSpec, fitted: Fitted, rows: Ints, facts: dict
         entry.facts |= {
             "recipe": spec.recipe.identity(),
             "classes": None if model.classes is None else model.classes.tolist(),
-            "train_accuracy": task.utility(fitted.on_views(rows, 1, 0)[0], labels).mean(),
-            "commonest_class": task.constant_utility(labels),
         }
+        if task.utility_name:
+            entry.facts |= {
+                "train_accuracy": task.utility(fitted.on_views(rows, 1, 0)[0], labels).mean(),
+                "commonest_class": task.constant_utility(labels),
+            }

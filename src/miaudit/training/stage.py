@@ -46,6 +46,8 @@ def train_models(
 def _check_accuracy(store: Store, spec: ModelSpec) -> None:
     """A model that learnt nothing leaks nothing, and would make the audit look clean."""
     facts = store.facts("models", spec.key)
+    if "train_accuracy" not in facts:  # bare outputs have no utility
+        return
     reached, floor = facts["train_accuracy"], spec.recipe.min_accuracy
     name = f"{spec.role} {spec.index} of seed {spec.seed} ({spec.recipe.name})"
     log.debug("%s: %.1f%% on its training set", name, 100 * reached)

@@ -9,6 +9,7 @@ from miaudit.arrays import Array, Floats
 from miaudit.config.recipe import Mlp, Recipe, SmallCnn
 from miaudit.data.features import Features
 from miaudit.data.inputs import Inputs
+from miaudit.errors import AuditError
 from miaudit.models.base import Model, TrainingFunction
 from miaudit.models.function import Function
 from miaudit.tasks.base import Task
@@ -25,14 +26,22 @@ MLP_EXAMPLES = 400_000  # seen in training, all epochs together
 
 def substitutes(features: Features, size: int, task: Task, device: str) -> list[TrainingFunction]:
     """Return the recipes to try, for training sets of `size` records."""
+    if not task.has_direction:
+        raise AuditError(
+            "Only models of the same recipe can show how training moves bare outputs, and this "
+            "model carries no recipe. Add --train MODULE:FUNCTION, a function that trains one."
+        )
     recipes: dict[str, Any]
     as_images = features.are_images and task.has_classes
     if as_images:
         recipes = {f"{recipe.name} for {recipe.epochs} epochs": recipe for recipe in IMAGE_RECIPES}
         train = partial(_train_network, device=device)
     else:
-        recipes = _table_recipes(size, len(task.class_names))
-        train = partial(_train_estimator)
+        classes = max(2, len(task.class_names)) if task.predicts_classes else 0
+        recipes = _table_recipes(size, classes)
+        if task.takes_several_labels:
+            recipes = {name: _for_several_labels(each) for name, each in recipes.items()}
+        train = partial(_train_estimator, task=task.name)
     return [
         TrainingFunction(
             f"substitutes ({name})",
@@ -67,24 +76,37 @@ def _table_recipes(size: int, classes: int) -> dict[str, Any]:
     }
 
 
+def _for_several_labels(recipe: Any) -> Any:
+    """Return a forest as it is, and any other estimator once for each label."""
+    from sklearn.base import is_classifier
+    from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
+
+    if hasattr(recipe, "bootstrap"):
+        return recipe
+    return (MultiOutputClassifier if is_classifier(recipe) else MultiOutputRegressor)(recipe)
+
+
 def _train_estimator(
-    recipe: Any, features: Features, inputs: Inputs, labels: Array, seed: int
+    recipe: Any, features: Features, inputs: Inputs, labels: Array, seed: int, task: str
 ) -> Model:
     from sklearn.compose import TransformedTargetRegressor
     from sklearn.preprocessing import StandardScaler
 
     from miaudit.models.cloning import seeded
-    from miaudit.models.estimator import Estimator
+    from miaudit.models.estimator import Estimator, with_two_classes
 
     def flat(inputs: Inputs) -> Floats:
         return features(inputs).reshape(inputs.shape[0], -1)
 
     present = None
-    if hasattr(recipe, "predict_proba"):
-        present, labels = np.unique(labels, return_inverse=True)
-    else:  # an MLP learns only labels of about unit scale
+    if not hasattr(recipe, "predict_proba"):  # an MLP learns only labels of about unit scale
         recipe = TransformedTargetRegressor(recipe, transformer=StandardScaler())
+    elif labels.ndim == 1:
+        present, labels = np.unique(labels, return_inverse=True)
+    else:
+        labels = with_two_classes(labels, [np.unique(labels)] * labels.shape[1])
     model = Estimator(seeded(recipe, seed).fit(flat(inputs), labels), present)
+    model.task = task
     model.takes_sparse = True  # `features` keeps few of a sparse matrix's columns
     return model.after(flat)
 

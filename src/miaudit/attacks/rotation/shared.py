@@ -9,12 +9,13 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from miaudit.arrays import Floats, Mask
 from miaudit.attacks.base import ReferenceAttack
 from miaudit.attacks.evidence import Rehearsal, Trial
+from miaudit.attacks.rotation.joint_features import JointFeatures
 from miaudit.attacks.rotation.logit_features import LogitFeatures
 from miaudit.attacks.rotation.signal_features import SignalFeatures
 from miaudit.attacks.scorers.settings import ScorerSettings
 from miaudit.config.recipe import Dropout
 
-Features = LogitFeatures | SignalFeatures
+Features = LogitFeatures | SignalFeatures | JointFeatures
 
 MOST_SHADOWS = 16
 FEWEST_STEPS, MOST_STEPS = 1_000, 6_000
@@ -35,6 +36,7 @@ class RotationScorer(ScorerSettings):
 
 class Rotation(ReferenceAttack):
     trains_a_network = True
+    learns_direction = True
 
     neighbours: bool = True
     """Compare the logits at each record with those nearby. Text has no such features."""
@@ -42,7 +44,8 @@ class Rotation(ReferenceAttack):
     """The scorer."""
 
     def features(self, trial: Trial) -> Features:
-        kind = LogitFeatures if trial.model.task.has_classes else SignalFeatures
+        for_signals = JointFeatures if trial.model.width > 1 else SignalFeatures
+        kind = LogitFeatures if trial.model.task.has_classes else for_signals
         return kind([trial.model, *trial.references], trial.inputs if self.neighbours else None)
 
     def learn(

@@ -18,10 +18,15 @@ class SignalFeatures:
     takes_more_references = False
     """Spreads depend on the number of references, so the target gets as many as a shadow."""
 
-    def __init__(self, models: Sequence[Outputs], inputs: Array | None) -> None:
-        self.labels = models[0].labels
-        self._signals = np.stack([model.signal.mean(axis=1) for model in models])
-        self._margins = np.stack([model.margin.mean(axis=1) for model in models])
+    def __init__(self, models: Sequence[Outputs], inputs: Array | None, output: int = 0) -> None:
+        """`output` says which of the signal's columns to describe."""
+        self.labels, width = models[0].labels, models[0].width
+        self._labels = self.labels.reshape(len(self.labels), -1).T
+        if len(self._labels) == width:
+            self._labels = self._labels[output : output + 1]
+        self._signals = np.stack([each.signal[:, output::width].mean(axis=1) for each in models])
+        margins = (each.task.margin(each.signal[:, output::width]) for each in models)
+        self._margins = np.stack([each.mean(axis=1) for each in margins])
         # Less the references' mean, a signal no longer holds the label's noise.
         deviations = self._signals - self._signals[1:].mean(axis=0)
         self._tiny = TINY * self._signals[1:].std() + 1e-12
@@ -46,7 +51,7 @@ class SignalFeatures:
         noise = np.linalg.norm(spreads, axis=0)
         unit = np.median(noise) + np.median(move)
         columns = [own / unit, move / noise, np.log(move / unit), self._margins[model, rows]]
-        columns += [sign, self.labels[rows], sign * self.labels[rows]]
+        columns += [sign, *self._labels[:, rows], *sign * self._labels[:, rows]]
         columns.append(np.log(np.abs(own) + self._tiny) - np.log(np.abs(means[-1]) + self._tiny))
         for each, mean, spread in zip(chosen, means, spreads, strict=True):
             gap = own - sign * mean
