@@ -374,3 +374,14 @@ def test_no_trees_give_no_result(estimator):
     model, (x, y) = open_model(fitted(estimator, 2)), records(2)
     assert leaf_scores(model, x, y, SETTINGS) is None
     assert check_leaves(model, x, y, MEMBER) is None
+
+
+@pytest.mark.parametrize("make", [light, xg, histogram], ids=["lightgbm", "xgboost", "histogram"])
+def test_the_equations_hold_under_splits_by_category(make):
+    x, y = records(2)
+    many = np.digitize(x[:, 0], np.linspace(-1.5, 1.5, 9)) * 7 % 10
+    frame = pd.DataFrame({"many": many, "few": (x[:, 1] > 0) * 1}).astype("category")
+    frame["number"] = x[:, 2]
+    options = {light: {"min_data_per_group": 5}, xg: {"enable_categorical": True}}.get(make, {})
+    model = open_model(make(**options).fit(frame[MEMBER], y[MEMBER]))
+    assert check_leaves(model, frame, y, MEMBER, training_size=SIZE).misfit < 1e-4

@@ -40,8 +40,9 @@ STEPS = {
     "them as --nonmembers.",
     "records": "Read private/most_exposed.csv, and ask whether those records belong in training.",
     "stored": "Do not hand over this file. Drop the step that keeps records if prediction does not "
-    "need it, as with a sampler, or choose a model that keeps none. Drop rare strings with the "
-    "encoder's min_frequency or the vectoriser's min_df.",
+    "need it, as with a sampler, or choose a model that keeps none. Merge rare categories in the "
+    "data before training, since an encoder keeps them despite min_frequency. For a vocabulary, "
+    "set min_df=3.",
     "serve": "Serve the model's answers, and keep its file to yourself.",
     "regularise": "Make the model memorise less: shallower trees, larger leaves, fewer epochs, "
     "more regularisation. Then audit again.",
@@ -79,7 +80,7 @@ def conclusion(summary: Summary) -> tuple[str, list[str]]:
         paragraphs.insert(0, recipe_text.introduction(summary))
     if summary["stored_records"]:
         title, paragraphs = _stored(summary)
-        paragraphs += recipe_text.beside_stored_records(summary)
+        paragraphs += recipe_text.beside_stored_records(summary) or _beside_stored(summary)
     paragraphs = [*summary["unit_notes"], *paragraphs]
     if recipe := summary.get("recipe"):
         paragraphs += _estimate(recipe)
@@ -118,6 +119,13 @@ def _stored(summary: Summary) -> tuple[str, list[str]]:
     if any(holder["strings"] for holder in summary["stored_in"]):
         paragraphs.append("A string is rare if only one or two members have it.")
     return "Leak: high risk. The model's file holds training records", paragraphs
+
+
+def _beside_stored(summary: Summary) -> list[str]:
+    """Give the attacks' figures too, if they show a leak of their own."""
+    if summary["p_value"] > summary["level"] or "blind" in failed_controls(summary):
+        return []
+    return [f"At 1% false alarms, an attacker could name {_true_positives(summary, 0.01)}."]
 
 
 def _gain_from_serving(summary: Summary) -> list[str]:

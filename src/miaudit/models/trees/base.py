@@ -28,6 +28,8 @@ class Tree:
     """The trees of one round were fitted to the same gradients."""
     output: int = 0
     """Which of the raw scores it adds to."""
+    extra_l2: Floats | float = 0.0
+    """A penalty on each leaf's value, beyond the ensemble's."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from miaudit.arrays import Mask
 from miaudit.models.trees.base import Boosted, Loss, Tree
 
 LOSSES: dict[str, Loss] = {
@@ -25,6 +26,12 @@ def read(model: Any, features: Any) -> Boosted:
     outputs = int(header["num_tree_per_iteration"])
     leaves = booster.predict(features, pred_leaf=True, num_iteration=-1)
     leaves = leaves.toarray() if hasattr(leaves, "toarray") else leaves
+
+    def setting(name: str, default: float) -> float:
+        return float(settings.get(name, default))
+
+    bins = np.array([each.count(":") + 1 for each in header["feature_infos"].split()])
+    has_many_categories = bins > setting("max_cat_to_onehot", 4)
     trees = []
     for number, block in enumerate(blocks):
         value, count, cover = (
@@ -33,10 +40,8 @@ def read(model: Any, features: Any) -> Boosted:
         leaf, (round_, output) = leaves[:, number].astype(np.int32), divmod(number, outputs)
         # A tree that found no split holds no sums.
         sums: tuple[Any, Any] = (count, cover) if len(value) > 1 else (None, None)
-        trees.append(Tree(leaf, value, *sums, None, round_, output))
-
-    def setting(name: str, default: float) -> float:
-        return float(settings.get(name, default))
+        extra_l2 = setting("cat_l2", 10) * _under_category_sets(block, has_many_categories)
+        trees.append(Tree(leaf, value, *sums, None, round_, output, extra_l2))
 
     loss = LOSSES.get(header.get("objective", "").partition(" ")[0])
     is_plain = settings.get("boosting", "gbdt") == "gbdt" and not setting("linear_tree", 0)
@@ -54,6 +59,16 @@ def read(model: Any, features: Any) -> Boosted:
         sampled=setting("bagging_fraction", 1) if setting("bagging_freq", 0) else 1,
         positive_weight=setting("scale_pos_weight", 1),
     )
+
+
+def _under_category_sets(tree: dict[str, str], has_many_categories: Mask) -> Mask:
+    """Return the leaves whose parent splits by a set of categories, which `cat_l2` penalises."""
+    names = ("split_feature", "decision_type", "left_child", "right_child")
+    feature, kind, *children = (np.array(tree[name].split(), int) for name in names)
+    penalised = np.zeros(len(feature) + 1, bool)
+    for child in children:  # a leaf's number is stored as its complement
+        penalised[~child[(child < 0) & (kind & 1 == 1) & has_many_categories[feature]]] = True
+    return penalised
 
 
 def _fields(block: str) -> dict[str, str]:

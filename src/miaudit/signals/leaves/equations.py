@@ -119,7 +119,8 @@ def _newton_sums(
         sums.append(Sum(weights * hessian, tree.cover, weights * scale))
     step = tree.value / (model.rate or 1)
     # A value of 0 is that of a leaf that was too light, or whose G is within the L1 penalty.
-    total = np.where(step == 0, np.nan, -model.l2 * step - model.l1 * np.sign(step))
+    l2 = model.l2 + tree.extra_l2
+    total = np.where(step == 0, np.nan, -l2 * step - model.l1 * np.sign(step))
     residual = gradient + hessian * step[tree.leaf]
     sums.append(Sum(weights * residual, total, weights * size))
     if tree.variance is not None:
