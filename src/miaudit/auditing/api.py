@@ -67,6 +67,7 @@ def audit(
     timeout: float | None = None,
     scores: File | None = None,
     reference_scores: Sequence[File] | None = None,
+    base_scores: File | None = None,
     release: Release | None = None,
     attacks: Sequence[str] | None = None,
     config: File | dict[str, Any] | None = None,
@@ -101,6 +102,8 @@ def audit(
         raise AuditError("--scores takes no records or training function: only tables.")
     if scores is None and reference_scores:
         raise AuditError("--reference-scores goes with --scores.")
+    if scores is None and base_scores:
+        raise AuditError("--base-scores goes with --scores.")
     folder = Path(out)
     with _progress_lines(not quiet), audit_store(folder) as store:
         if scores is None:
@@ -108,7 +111,10 @@ def audit(
         else:
             is_one = isinstance(reference_scores, str | os.PathLike)
             paths: Any = [reference_scores] if is_one else reference_scores or ()
-            prepared = from_scores.prepare(Path(scores), list(map(Path, paths)), settings, store)
+            base_path = Path(base_scores) if base_scores else None
+            prepared = from_scores.prepare(
+                Path(scores), list(map(Path, paths)), base_path, settings, store
+            )
         private_folder(folder)
         return conclude(prepared, settings, folder)
 

@@ -93,15 +93,22 @@ def _plan(
     membership = membership.first(attacked, BEYOND_THE_BUDGET)
     offline = has_population and can_go_offline(candidates)
     release = settings.release or _most_given(model, task.labels_only)
-    names = attack_names(settings, task.labels_only, False, offline)
-    if release == "file" and model.has_file:
+    names = attack_names(settings, task, False, offline)
+    if release == "file" and model.has_file and not task.has_tokens:
         names = with_file_attacks(names, target, settings)
     needs = [make_attack(n, settings.settings.get(n, {})).needs(ANY_ALLOWANCE) for n in names]
     if not task.has_direction:  # every attack learns it from a reference
         needs = [replace(each, learns=True) for each in needs]
     # Those that the gate adds train no model of their own.
     named = needs[: len(settings.attacks) or None]
+    lacks_recipe = function is None and task.has_tokens  # no substitute is like a language model
+    if lacks_recipe and not membership.has_hold_out:
+        raise AuditError(
+            "Without --nonmembers the recipe is audited, and this model's is not known. Give "
+            "--recipe or --train, or texts that the model did not train on."
+        )
     if membership.has_hold_out:
+        named = [] if lacks_recipe else named
         sets = training_sets(candidates, named, task.has_classes, has_population, settings)
     else:
         sets = recipe_sets(candidates, named, task.has_classes, settings)
@@ -116,6 +123,7 @@ def _plan(
     kind = TrainedReferences if membership.has_hold_out else RecipeDesign
     design = kind(store, target, candidates, sets, views, settings)
     design.asks_about_population, design.release = asks_all, release
+    design.substitute = lacks_recipe
     role = next((role for role in sets if sets[role]), None)
     sizes = [len(rows) for rows in sets[role]] if role else []
     if sizes:

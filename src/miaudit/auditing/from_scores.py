@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from miaudit.arrays import Array, Mask
+from miaudit.arrays import Array, Ints, Mask
 from miaudit.attacks.registry import make_attack
 from miaudit.auditing.given_tables import GivenTables
 from miaudit.auditing.membership import Membership
@@ -34,13 +34,19 @@ LEAST_COVERED_OFFLINE = 0.4  # the share with an OUT reference
 
 
 def prepare(
-    scores: Path, reference_scores: Sequence[Path], settings: AuditSettings, store: Store
+    scores: Path,
+    reference_scores: Sequence[Path],
+    base_scores: Path | None,
+    settings: AuditSettings,
+    store: Store,
 ) -> Prepared:
     if len(reference_scores) > MAX_REFERENCES:
         raise AuditError(f"The limit is {MAX_REFERENCES:,} references.")
     person = settings.person or "person"
     target = read_score_file(scores, settings.group, person, settings.task)
-    check_size("The score tables", target.logits.nbytes * (1 + len(reference_scores)))
+    size = (target.tokens.values if target.tokens else target.logits).nbytes
+    check_size("The score tables", size * (1 + len(reference_scores)))
+    base = _read_base(target, base_scores) if base_scores else None
     online, offline = _read_references(target, reference_scores, person)
     # The attacker's own records are those that all the offline references have answered on.
     own = reduce(pd.Index.intersection, [each.records for each in offline or [target]])
@@ -79,11 +85,14 @@ def prepare(
         None if people.codes is None else units[rows],
         np.ravel(scale).tolist(),
     )
+    if base:
+        design.add_base(table(base, candidates))
     if settings.release == "labels":
         raise AuditError("--release labels needs the model, to query it near each record.")
     design.release = settings.release or "answers"
-    names = attack_names(settings, False, True, len(everyone) > len(candidates))
+    names = attack_names(settings, task_class(target.task), True, len(everyone) > len(candidates))
     files = {"scores": scores} | {f"reference {i}": path for i, path in enumerate(reference_scores)}
+    files |= {"base scores": base_scores} if base_scores else {}
     return Prepared(
         design,
         membership,
@@ -103,9 +112,7 @@ def _read_references(
     seen: dict[bytes, Path] = {}
     for file in in_threads(partial(read_score_file, person=person, task=target.task), paths):
         path = file.path
-        rows = file.records.get_indexer(target.records)
-        if (rows < 0).any():
-            raise AuditError(f"{path} lacks {(rows < 0).sum():,} of the records in {target.path}.")
+        rows = _rows_of_target(file, target)
         if file.logits.shape[1:] != target.logits.shape[1:]:
             raise AuditError(
                 f"{path} has (views, classes) of {file.logits.shape[1:]}, and {target.path} has "
@@ -124,6 +131,33 @@ def _read_references(
         (online if file.member[rows].any() else offline).append(file)
         progress.advance()
     return online, offline
+
+
+def _read_base(target: ScoreFile, path: Path) -> ScoreFile:
+    if not target.tokens:
+        raise AuditError(f"--base-scores is for language models, and {target.path} has no tokens.")
+    base = read_score_file(path, task=target.task, is_base=True)
+    if np.array_equal(base.logits[_rows_of_target(base, target), :, 0], target.logits[:, :, 0]):
+        raise AuditError(
+            f"{path} has the values of {target.path}. Give the table of the model from before the "
+            "fine-tuning, and check that the target was scored with its adapter."
+        )
+    return base
+
+
+def _rows_of_target(file: ScoreFile, target: ScoreFile) -> Ints:
+    """Return where `file` has each of the target's records, which must have as many tokens."""
+    rows = file.records.get_indexer(target.records)
+    if (rows < 0).any():
+        raise AuditError(f"{file.path} lacks {(rows < 0).sum():,} of the records in {target.path}.")
+    if file.tokens and target.tokens:
+        unequal = target.records[file.tokens.lengths[rows] != target.tokens.lengths]
+        if len(unequal):
+            raise AuditError(
+                f"{file.path} and {target.path} differ in the number of tokens of {len(unequal):,} "
+                f"records, such as '{unequal[0]}'. Score all models on the same tokens."
+            )
+    return rows
 
 
 def _covered(online: list[ScoreFile], records: pd.Index, has_offline: bool) -> Mask | None:
@@ -155,7 +189,10 @@ def _table(file: ScoreFile, records: pd.Index, centre: Any, scale: Any) -> Score
     labels, values = file.labels[rows], file.logits[rows]
     if not task_class(file.task).predicts_classes:
         labels, values = (labels - centre) / scale, ((values - centre) / scale).astype(np.float32)
-    return ScoreTable(np.arange(len(rows)), labels, file.member[rows], values, task=file.task)
+    tokens = file.tokens[rows] if file.tokens else None
+    return ScoreTable(
+        np.arange(len(rows)), labels, file.member[rows], values, task=file.task, tokens=tokens
+    )
 
 
 def _in_blocks(references: list[ScoreTable]) -> list[ScoreTable]:

@@ -58,11 +58,19 @@ class GivenTables(AuditDesign):
         self.hold_split(*training_set, names, no_inputs, people)
         store.hold("models", self.target, None, {})
 
+    def add_base(self, table: ScoreTable) -> None:
+        """Add the base model's table on the candidates."""
+        self._tables[self.hold_base(None)] = replace(table, member=None)
+
     def setups(self, needs: Needs) -> Setups:
         is_derived = needs.extraction or (needs.references and not needs.calibrated)
         if is_derived or needs.queries - {"logits", "prediction"}:
             raise InapplicableError("has to query the model, so score tables will not do.")
-        return super().setups(needs)
+        setups = super().setups(needs)
+        if needs.base and len(self._offline) and not len(self._online):
+            # The shadow's members are among the attacker's records, which the base's table lacks.
+            return replace(setups, shadow=None, held_out=())
+        return setups
 
     def reference(self, role: Role, index: int) -> str:
         self._tables[key := f"{role}{index}"] = self._references[role][index]

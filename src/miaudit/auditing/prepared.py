@@ -8,6 +8,9 @@ from miaudit.attacks.base import BaseAttack
 from miaudit.auditing.design import AuditDesign
 from miaudit.auditing.membership import Membership
 from miaudit.config.audit import AuditSettings
+from miaudit.tasks.base import Task
+
+WITHOUT_REFERENCES = ("loss", "zlib", "min_k", "min_k_pp", "base_ratio", "windows", "error_zone")
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Prepared:
 
 
 def attack_names(
-    settings: AuditSettings, labels_only: bool, from_tables: bool, offline: bool
+    settings: AuditSettings, task: Task | type[Task], from_tables: bool, offline: bool
 ) -> list[str]:
     """Of those that the user did not name, any that the design does not allow is left out later."""
     if settings.attacks:
@@ -33,7 +36,9 @@ def attack_names(
         added = ["rotation_online"] if settings.fail_above is not None else []
         return list(dict.fromkeys([*settings.attacks, *added]))
     rotated = ["rotation_offline"] * offline
-    if labels_only:
+    if task.has_tokens:
+        return [*WITHOUT_REFERENCES, "lira_offline", "lira_online", "midpoint", "rotation_online"]
+    if task.labels_only:
         return ["gap", "lira_online", "rotation_online", *rotated]
     # RAPID's scorer takes longer than a small audit's references do.
     slower = ["watson", *["rapid"] * offline] * from_tables

@@ -14,9 +14,12 @@ from miaudit.data.columns import find_column, plain_name
 from miaudit.data.dataset import MAX_CLASSES
 from miaudit.data.events import NOT_SURVIVAL, are_survival_labels
 from miaudit.data.table_files import read_parquet
+from miaudit.data.tokens import SIGNALS, Tokens
 from miaudit.errors import AuditError, unknown
 from miaudit.signals.table import FORMAT_VERSION
+from miaudit.signals.token_columns import read_tokens
 from miaudit.store.entries import check_format
+from miaudit.tasks.causal_lm import CausalLm, text_values
 
 VALUE_COLUMNS = ("logits", "probabilities", "prediction")
 
@@ -34,12 +37,20 @@ class ScoreFile:
     """The task's values, of shape (records, views, width), in the labels' own unit."""
     groups: Array | None
     people: Array | None
+    tokens: Tokens | None
 
 
 def read_score_file(
-    path: Path, group: str | None = None, person: str = "person", task: str | None = None
+    path: Path,
+    group: str | None = None,
+    person: str = "person",
+    task: str | None = None,
+    is_base: bool = False,
 ) -> ScoreFile:
-    """Read a table. Its column `person` is optional. Without `task`, the table decides that."""
+    """Read a table. Its column `person` is optional. Without `task`, the table decides that.
+
+    A base model trained on no record, so its table needs no column `member`.
+    """
     table = read_parquet(path)
     check_format(
         (table.schema.metadata or {}).get(b"format_version", b"1").decode(), FORMAT_VERSION, path
@@ -59,30 +70,43 @@ def read_score_file(
     rows = _by_record_and_view(codes, view, path)
     kind = next((name for name in VALUE_COLUMNS if name in present), None)
     task = task or (table.schema.metadata or {}).get(b"task", b"").decode()
+    if not task and not kind and set(SIGNALS) & set(table.column_names):
+        task = CausalLm.name
     if not task and kind == "prediction":
         task = "regression" if "label" in present else "outputs"
     if (task := task or DEFAULT_TASK) not in TASKS:
         raise AuditError(f"{path}: {unknown('task', task, TASKS)}")
     labels: Array = np.zeros((len(rows), 0))
-    if "label" in present or task_class(task).needs_labels:
+    tokens = read_tokens(table, path) if task_class(task).has_tokens else None
+    if tokens and rows.shape[1] > 1:
+        raise AuditError(f"{path}: a table of tokens has one row for each record, and no views.")
+    if not tokens and ("label" in present or task_class(task).needs_labels):
         labels = _per_record(_numbers(column("label"), "label", path), rows, "label", path)
     if labels.shape[1] > 1:
         task = WITH_SEVERAL_LABELS.get(task, task)
     task_class(task).check_label_count(labels.shape[1])
-    if task_class(task).predicts_classes:
+    if tokens:
+        lengths = np.zeros(len(table))
+        if plain_name("compressed_length") in present:
+            lengths = _compressed_lengths(column("compressed_length"), path)
+        logits, tokens = text_values(tokens, lengths), tokens[rows[:, 0]]
+    elif task_class(task).predicts_classes:
         kind = kind if kind == "probabilities" else "logits"
         logits, labels = _with_classes(_numbers(column(kind), kind, path), kind, labels, path)
     else:
         logits = _predictions(column(kind or "prediction"), labels, task, path)
     if labels.shape[1] < 2:
         labels = labels[:, 0] if labels.size else np.zeros(len(rows))
-    member = _per_record(column("member").to_numpy(), rows, "member", path)
+    member = np.zeros(len(table), bool) if is_base else column("member").to_numpy()
+    member = _per_record(member, rows, "member", path)
     if member.dtype.kind not in "biuf" or not np.isin(member, (0, 1)).all():
         raise AuditError(f"{path}: `member` should be true or false.")
     groups = column(group).to_numpy()[rows[:, 0]] if group else None
     people = column(person).to_numpy()[rows[:, 0]] if plain_name(person) in present else None
     member = member.astype(bool)
-    return ScoreFile(path, pd.Index(records), task, labels, member, logits[rows], groups, people)
+    return ScoreFile(
+        path, pd.Index(records), task, labels, member, logits[rows], groups, people, tokens
+    )
 
 
 def _by_record_and_view(codes: Ints, view: Array, path: Path) -> Ints:
@@ -102,6 +126,13 @@ def _per_record(values: Array, rows: Ints, name: str, path: Path) -> Array:
     if (values[rows[:, 1:]] != values[rows[:, :1]]).any():
         raise AuditError(f"{path}: `{name}` differs between the views of a record.")
     return values[rows[:, 0]]
+
+
+def _compressed_lengths(cells: pa.ChunkedArray, path: Path) -> Array:
+    lengths = cells.to_numpy()
+    if lengths.dtype.kind not in "iu" or lengths.min() < 1:
+        raise AuditError(f"{path}: `compressed_length` should be a whole number of bytes above 0.")
+    return lengths
 
 
 def _numbers(cells: pa.ChunkedArray, kind: str, path: Path) -> Floats:

@@ -68,6 +68,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     "score tables, in place of a model and records": {
         "scores": ("FILE", "the target model's table"),
         "reference-scores": ("FILE", "the reference models' tables"),
+        "base-scores": ("FILE", "a language model's table from before the fine-tuning"),
     },
     "the audit": {
         "out": ("DIR", "where the report goes (default: audit)"),

@@ -38,16 +38,21 @@ def blind_test(features: Floats, member: Mask) -> Blind:
 def blind_test_of_people(features: Floats, member: Mask, people: Units) -> Blind:
     """Test the means of each person's features and, as a last feature, their number of records.
 
-    A person's score is a sum, so that number could fake a leak. It gets a test of its own too,
-    which many other features cannot dilute.
+    A person's score is a sum, so that number could fake a leak.
     """
     member, counts = member[people.starts], np.log(people.sizes, dtype=features.dtype)
     blind = blind_test(np.column_stack([people.mean(features), counts]), member)
-    by_count = 2 * min(leak_p_value(side, counts) for side in (member, ~member))
-    if by_count >= blind.p_value:
+    return with_own_test(blind, member, counts, column=-1)
+
+
+def with_own_test(blind: Blind, member: Mask, feature: Floats, column: int) -> Blind:
+    """Give one feature a test of its own too, which many other features cannot dilute."""
+    p_value = 2 * min(leak_p_value(side, feature) for side in (member, ~member))
+    if p_value >= blind.p_value:
         return blind
-    area = max(auc(member, counts), auc(~member, counts), blind.auc)
-    return Blind(area, by_count, np.r_[blind.contrast[:-1], np.inf])
+    contrast = blind.contrast.copy()
+    contrast[column] = np.inf
+    return Blind(max(auc(member, feature), auc(~member, feature), blind.auc), p_value, contrast)
 
 
 def _contrasts(features: Floats, member: Mask) -> Floats:

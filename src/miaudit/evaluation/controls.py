@@ -47,7 +47,7 @@ def beats_chance(utility: Callable[[Floats, Array], Floats], values: Floats, lab
 def agreement_test(target: Floats, member: Mask, references: Floats, inside: Mask) -> float | None:
     """Whether the target is over twice as far from the references as they are from each other.
 
-    The values are exp(−loss), which is the true class's probability, with a column for each output.
+    The values are `Task.fit`, such as the true class's probability, with a column for each output.
     Two models are compared on the records that neither trained on.
     """
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from miaudit.arrays import auc, loss_of_margin
+from miaudit.arrays import auc
 from miaudit.attacks.folds import paired, sides
 from miaudit.config.tasks import task_class
 from miaudit.data.people import Units
@@ -35,7 +35,7 @@ def run_fold_controls(
     inside = np.array([table.member for table in tables[1:]], bool)
     on_members = float(utilities[1:].mean(where=inside))
     # The tests are by unit, since a person's records are alike.
-    by_record = utilities, np.exp(-loss_of_margin(margins)), margins
+    by_record = utilities, task.fit(margins), margins
     utilities, fits, margins = (units.mean(each.T).T for each in by_record)
     inside, member = inside[:, units.starts], sides(len(units))
 

@@ -4,22 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from miaudit.arrays import Array, Floats, Mask, auc, loss_of_margin
+from miaudit.arrays import Array, Floats, Mask, auc
 from miaudit.config.tasks import task_class
 from miaudit.data.people import Units
 from miaudit.data.splits import Split
 from miaudit.evaluation import controls
-from miaudit.evaluation.blind import blind_test, blind_test_of_people
+from miaudit.evaluation.blind import blind_test, blind_test_of_people, with_own_test
 from miaudit.evaluation.outcomes import Outcome, choose_headline
 from miaudit.evaluation.significance import leak_p_value
 from miaudit.evaluation.worst_case import FPR, Scored, pooled_roc
-from miaudit.signals.table import load_table
+from miaudit.signals.table import ScoreTable, load_table
 from miaudit.signals.zeros import common_floor, floored, least_values
 from miaudit.specs import VerdictSpec
 from miaudit.store.entries import Store
+from miaudit.tasks.causal_lm import VALUES
 
 BLIND_RECORDS, BLIND_NUMBERS, BLIND_CLASSES = 60_000, 2**26, 100
 TELLING_CONTRAST = 4.0
+LENGTH = "the texts' lengths"
 TOLERATED_SURPLUS = 0.03  # of training records that the members lack, as a share
 
 
@@ -70,21 +72,27 @@ def run_controls(
     inside = inside.reshape(-1, len(tables[0].labels))[:, :count]
     units = split.units("candidates", count)
     unit_member, unit_inside = member[units.starts], inside[:, units.starts]
-    blind_auc, blind, differing = _blind_control(store, split, member, labels, margins[1:], ~inside)
+    base = load_table(store, spec.base).values[:count] if spec.base else None
+    of_texts = _of_texts(tables[0], base)
+    blind_auc, blind, differing = _blind_control(
+        store, split, member, labels, margins[1:], ~inside, of_texts
+    )
     named: dict[str, float | None] = {}
     fit = accuracy = None
     if task.utility_name:  # bare outputs have none
         utilities = np.array([task.utility(each, labels) for each in values])
         on_members, fit = _utility_control(utilities, member, inside, units)
         on_others, accuracy = _utility_control(utilities, ~member, ~inside, units)
-        if fit is None or spec.substitute:
+        if fit is None and base is not None:
+            fit = float((utilities[0] - task.utility(base, labels))[member].mean() > 0)
+        elif task.needs_labels and (fit is None or spec.substitute):
             fit = float(controls.beats_chance(task.utility, values[0][member], labels[member]))
         named = {f"train_{task.utility_name}": on_members, f"test_{task.utility_name}": on_others}
     swapped = leak_p_value(~unit_member, outcomes[headline].scores)
     p_values = {"blind": blind, "swapped": swapped, "fit": fit, "accuracy": accuracy}
     expected = None
     if spec.references and not spec.substitute:
-        own, *theirs = map(units.mean, np.exp(-loss_of_margin(margins)))
+        own, *theirs = map(units.mean, task.fit(margins))
         expected, p_values["expected_leak"] = _expected_leak(unit_member, outcomes)
         p_values["agreement"] = controls.agreement_test(
             own, unit_member, np.array(theirs), unit_inside
@@ -137,8 +145,28 @@ def _expected_leak(
     return expected, controls.expected_leak_test(Scored(member, outcome.scores), references)
 
 
+def _of_texts(target: ScoreTable, base: Floats | None) -> dict[str, Floats]:
+    """Return what a language model's table shows of the texts, and owes nothing to its training."""
+    if not target.tokens:
+        return {}
+    compressed = target.values[:, 0, VALUES.index("compressed_length")]
+    features = {
+        LENGTH: np.log(target.tokens.lengths),
+        "how well the texts compress": np.log1p(compressed / target.tokens.lengths),
+    }
+    if base is not None:
+        features["the base model's loss"] = base[:, 0, VALUES.index("mean_log_p")]
+    return features
+
+
 def _blind_control(
-    store: Store, split: Split, member: Mask, labels: Array, margins: Floats, out: Mask
+    store: Store,
+    split: Split,
+    member: Mask,
+    labels: Array,
+    margins: Floats,
+    out: Mask,
+    of_texts: dict[str, Floats],
 ) -> tuple[float, float, list[str]]:
     """The AUC and p-value of a classifier that sees all but the target, and what it relies on."""
     from miaudit.tasks.examples import load_examples
@@ -155,6 +183,7 @@ def _blind_control(
         blocks = {"the class": labels[:, None] == common}
     if examples.weights is not None:  # they reach the attacks through the references
         blocks["the sample weights"] = examples.weights[split.pools["candidates"][rows], None]
+    blocks |= {name: own[rows, None] for name, own in of_texts.items()}
     if len(margins):
         difficulty = (margins.mean(axis=2) * out).sum(axis=0) / out.sum(axis=0).clip(1)
         blocks["how hard the records are"] = difficulty[rows, None]
@@ -165,6 +194,9 @@ def _blind_control(
     else:
         names.append("the number of records a person")
         blind = blind_test_of_people(features, member[rows], units)
+    if of_texts:  # some published attacks' scores follow the length
+        lengths = units.mean(of_texts[LENGTH][rows])
+        blind = with_own_test(blind, member[units.starts], lengths, names.index(LENGTH))
     telling = [
         names[i] for i in np.argsort(-blind.contrast) if blind.contrast[i] > TELLING_CONTRAST
     ]

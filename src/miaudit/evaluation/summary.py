@@ -8,6 +8,7 @@ import numpy as np
 from miaudit.arrays import Array, auc
 from miaudit.attacks.folds import sides
 from miaudit.attacks.stage import load_objection
+from miaudit.config.tasks import task_class
 from miaudit.data.membership import load_annotations
 from miaudit.data.people import Units
 from miaudit.data.splits import Split, load_split
@@ -25,6 +26,7 @@ from miaudit.evaluation.subgroups import (
     find_subgroups,
     rarest_values,
 )
+from miaudit.evaluation.verbatim import count_verbatim
 from miaudit.evaluation.verdict import (
     CONTROL_LEVELS,
     LEAK_LEVEL,
@@ -41,6 +43,7 @@ from miaudit.specs import VerdictSpec
 from miaudit.store.entries import Store
 
 STRONG_ATTACKS = {"lira_online", "rotation_online", "rotation_offline"}
+STRONG_ON_TOKENS = {"midpoint", "rotation_online"}
 HEADLINE_METRICS = ("auc", "tpr_at", "too_few", "members", "nonmembers", "train_", "test_")
 
 
@@ -76,6 +79,7 @@ def load_summary(store: Store, key: str) -> dict[str, Any]:
 def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
     split, table = load_split(store, spec.split), load_signals(store, spec.target)
     outcomes, objections = _load_outcomes(store, spec, split)
+    has_tokens = task_class(table.task).has_tokens
     known = load_annotations(store, spec.split)
     known.setdefault("copies", np.ones(len(known["member"]), int))
     stored = None
@@ -100,11 +104,12 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
 
     whole, answers = _judge(outcomes, known, controls), None
     queries = {name: own for name, own in outcomes.items() if not own.spec.reads_file}
-    if spec.release == "file" and queries:
+    if spec.release == "file" and queries and not has_tokens:
         answers = whole if len(queries) == len(outcomes) else _judge(queries, known, controls)
         whole = _at_least(whole, answers)
     verdict = Verdict("leak", "high") if stored and stored.count else whole.verdict
-    failed, missing = failed_controls(whole.p_values), _missing(spec, controls, stored, outcomes)
+    failed = failed_controls(whole.p_values)
+    missing = _missing(spec, controls, stored, outcomes, has_tokens)
     # The bound needs independent guesses, so a unit is taken on one side only.
     once = np.resize([True, False, False, True] if spec.folds else [True], count)
     scores = outcomes[headline].scores
@@ -124,6 +129,7 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
         "stored_records": stored and stored.count,
         "stored_in": [asdict(each) for each in stored.holders] if stored else [],
         "unseen": stored.unseen if stored else [],
+        "verbatim": count_verbatim(store, spec, by_record) if has_tokens else None,
         "stepped_aside": objections,
         "ceiling": _stated(whole.found.ceiling),
         "chosen_on_references": outcomes[headline].shadow is not None and len(outcomes) > 1,
@@ -249,17 +255,23 @@ def _missing(
     controls: Controls,
     stored: StoredMembers | None,
     outcomes: dict[str, Outcome],
+    has_tokens: bool,
 ) -> list[str]:
     """Return what is lacking for the figures to count as evidence of a low risk."""
-    lacks_attack = spec.chosen_attacks and not STRONG_ATTACKS & spec.attacks.keys()
+    is_strong = STRONG_ATTACKS & spec.attacks.keys()
+    if has_tokens:
+        is_strong = STRONG_ON_TOKENS & outcomes.keys()
+    lacks_attack = spec.chosen_attacks and not is_strong
+    # Offline references show little of what a language model leaks.
+    shows_leak = controls.expected and (is_strong or not has_tokens)
     is_read = stored and not stored.unseen and ("leaves" in outcomes or not stored.holds_trees)
     # Without a utility, only the references can show that the model is read rightly.
-    is_compared = controls.expected and controls.p_values.keys() & {"fit", "agreement"}
+    is_compared = shows_leak and controls.p_values.keys() & {"fit", "agreement"}
     lacking = {
         "recipe": spec.substitute,
         "references": not (is_compared or spec.substitute or lacks_attack),
         "attacks": lacks_attack,
-        "file": spec.release == "file" and not is_read,
+        "file": spec.release == "file" and not (is_read or has_tokens),
     }
     return [name for name, lacks in lacking.items() if lacks]
 

@@ -5,6 +5,7 @@ import pandas as pd
 from miaudit.attacks.registry import attack_class
 from miaudit.config.tasks import task_class
 from miaudit.evaluation.roc import Roc
+from miaudit.evaluation.verbatim import ENOUGH_TOKENS
 from miaudit.report.audit_text import assumptions, conclusion, next_steps
 from miaudit.report.roc_plot import roc_plot
 from miaudit.report.templates import render
@@ -18,6 +19,7 @@ def audit_page(summary: Summary, metrics: pd.DataFrame, curves: dict[str, Roc]) 
     return render(
         "audit.html.jinja",
         for_owner=True,
+        VERBATIM_TOKENS=ENOUGH_TOKENS,
         summary=summary,
         task=task_class(summary["task"]),
         conclusion=conclusion(summary),

@@ -2,11 +2,12 @@
 
 from miaudit.config.tasks import task_class
 from miaudit.evaluation.verdict import MOST_LOW_TPR
-from miaudit.report import recipe_text
+from miaudit.report import language_text, recipe_text
 from miaudit.report.formatting import exact_percent, percent
 from miaudit.report.verdict_text import (
     Summary,
     failed_controls,
+    has_tokens,
     subgroup_name,
     training_units,
     units,
@@ -82,6 +83,8 @@ def conclusion(summary: Summary) -> tuple[str, list[str]]:
         title, paragraphs = _stored(summary)
         paragraphs += recipe_text.beside_stored_records(summary) or _beside_stored(summary)
     paragraphs = [*summary["unit_notes"], *paragraphs]
+    if summary["verbatim"]:
+        paragraphs.append(language_text.verbatim(summary))
     if recipe := summary.get("recipe"):
         paragraphs += _estimate(recipe)
     paragraphs += _gain_from_serving(summary)
@@ -147,6 +150,8 @@ def _gain_from_serving(summary: Summary) -> list[str]:
 
 def _lacking(summary: Summary, name: str) -> str:
     """Say what the audit lacked and, for the file, why."""
+    if has_tokens(summary) and name in language_text.MISSING:
+        return language_text.MISSING[name]
     if name != "file":
         return MISSING[name]
     reasons = [f"{reason[0].upper()}{reason[1:]}." for reason in summary["unseen"][:MOST_HOLDERS]]
@@ -247,9 +252,13 @@ def _no_leak(summary: Summary) -> tuple[str, list[str]]:
 def _confounded(summary: Summary) -> tuple[str, list[str]]:
     return "Confounded: this audit cannot say how much the model leaks", [
         _cause(summary, summary["cause"]),
-        STEPS[_remedy(summary, summary["cause"])],
+        _steps(summary)[_remedy(summary, summary["cause"])],
         "The figures of this audit neither measure a leak nor rule one out.",
     ]
+
+
+def _steps(summary: Summary) -> dict[str, str]:
+    return STEPS | language_text.STEPS if has_tokens(summary) else STEPS
 
 
 def _remedy(summary: Summary, control: str) -> str:
@@ -282,7 +291,8 @@ def _cause(summary: Summary, control: str) -> str:
             own = f"The model's {measure} on its members is {utility(summary, 'train')}"
             theirs = utility(summary, "train", of_references=True)
             if references["stand_in"] or theirs is None:
-                return f"{own}, which is no better than chance."
+                rival = "the base model's" if has_tokens(summary) else "chance"
+                return f"{own}, which is no better than {rival}."
             return f"{own}, and the references' on theirs is {theirs}."
         case "accuracy":
             return (
@@ -342,7 +352,9 @@ def assumptions(summary: Summary) -> list[str]:
             f"{summary['members']:,} attacked members have {summary['member_records']:,} records. "
             "A person counts under the rarest class and group that their records have."
         )
-    if summary["release"] == "file":
+    if has_tokens(summary):
+        lines[0] = language_text.ATTACKER
+    elif summary["release"] == "file":
         lines.append(f"The attacker has the model's file. {ALL_MEMBERS_HELD}")
     lines += [f"The attack {reason}" for reason in summary["stepped_aside"].values()]
     if references["count"]:
@@ -380,4 +392,4 @@ def next_steps(summary: Summary) -> list[str]:
         "nonmembers": not is_estimate and summary["nonmembers"] < ENOUGH_NONMEMBERS,
         "more": summary["risk"] == "low" and 0 < summary["references"]["count"] < ENOUGH_REFERENCES,
     }
-    return [STEPS[name] for name, applies in applying.items() if applies]
+    return [_steps(summary)[name] for name, applies in applying.items() if applies]

@@ -6,21 +6,21 @@ ATTACKER = (
     "The attacker has each text in full, and sees the model's probability for every possible "
     "token in each place. No attack here reads the weights."
 )
-NO_RECIPE = (
-    "No reference model was fine-tuned, since the recipe is not known. The attacks that need none "
-    "understate the risk, often by far. Give the recipe with --recipe, or a training function "
-    "with --train."
-)
 STEPS = {
     "match": "Hold non-members out at random from the same texts as the members, clean and cut "
     "both alike, and audit again. Texts of another source, date or length will not do.",
     "check": "Check that --members holds all the fine-tuning texts, that the model never trained "
     "on --nonmembers, and that the texts have the template and the length that they had in "
     "training. Check too that the references have the model's base, epochs and learning rate.",
+    "recipe": "Check that --members holds all the fine-tuning texts, with the template and the "
+    "length that they had in training. Then give the model's own recipe, with --recipe or --train.",
     "regularise": "Make the model memorise less: remove repeated texts, and fine-tune for fewer "
     "epochs, at a lower learning rate or with a smaller adapter. Then audit again.",
 }
 MISSING = {
+    "recipe": "No reference model was fine-tuned, since the recipe is not known. The attacks that "
+    "need none understate the risk, often by far. Give the recipe with --recipe, or a training "
+    "function with --train.",
     "attacks": "Neither midpoint nor rotation_online ran. That understates the risk, often by far. "
     "Leave out --attacks, or add one of them to it.",
 }

@@ -35,14 +35,25 @@ def verdict_label(summary: Summary) -> str:
     return summary["verdict"].replace("_", " ")
 
 
+def has_tokens(summary: Summary) -> bool:
+    """Return whether the model is a language model."""
+    return task_class(summary["task"]).has_tokens
+
+
 def units(summary: Summary) -> str:
     """Name what the figures count."""
-    return "people" if summary["unit"] == "person" else "records"
+    if summary["unit"] == "person":
+        return "people"
+    return "texts" if has_tokens(summary) else "records"
 
 
 def training_units(summary: Summary) -> str:
     """Name the members in the unit that the figures count."""
-    return "people in the training set" if summary["unit"] == "person" else "training records"
+    return (
+        "people in the training set"
+        if summary["unit"] == "person"
+        else f"training {units(summary)}"
+    )
 
 
 def failed_controls(summary: Summary) -> list[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from miaudit.arrays import Array, Floats, Mask
+from miaudit.arrays import Array, Floats, Mask, loss_of_margin
 from miaudit.config.tasks import WITH_SEVERAL_LABELS
 from miaudit.errors import AuditError
 
@@ -65,6 +65,11 @@ class Task(ABC):
     def margin(signal: Floats) -> Floats:
         """The signal on a scale that rises with the fit. The loss is log(1 + exp(−margin))."""
         return signal
+
+    @staticmethod
+    def fit(margin: Floats) -> Floats:
+        """How well a record is fitted, on a scale on which a difference of 0.01 is negligible."""
+        return np.exp(-loss_of_margin(margin))
 
     @staticmethod
     def utility(values: Floats, labels: Array) -> Floats:

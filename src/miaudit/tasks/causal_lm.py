@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from miaudit.arrays import Array, Floats
+from miaudit.arrays import Array, Floats, loss_of_margin
 from miaudit.data.tokens import Tokens
 from miaudit.tasks.base import Task
 
@@ -33,11 +33,17 @@ class CausalLm(Task):
     utility_title = "log-likelihood per token"
     has_tokens = True
     needs_labels = False
+    standardises_labels = False
 
     @staticmethod
     def signal(values: Floats, labels: Array) -> Floats:
         log_p = np.minimum(values[:, :, VALUES.index("mean_log_p")], -SMALLEST_LOSS, dtype=float)
         return log_p - np.log(-np.expm1(log_p))
+
+    @staticmethod
+    def fit(margin: Floats) -> Floats:
+        """Minus the loss. A token's probability is so small that 0.01 of it would be much."""
+        return -loss_of_margin(margin)
 
     @staticmethod
     def utility(values: Floats, labels: Array) -> Floats:
