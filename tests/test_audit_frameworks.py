@@ -376,3 +376,27 @@ def test_the_advice_on_a_pickle_that_needs_the_users_code_works(tmp_path, monkey
     options = {"definitions": "own_definitions.py"} if is_main else {}
     assert audit(tmp_path, "m.pkl", MEMBERS, OTHERS, trust_pickle=True, **options).report.exists()
     assert sys.modules["__main__"] is main
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["catboost", "loader", "text"])
+def test_cluster_jobs_train_the_same_references(tmp_path, monkeypatch, bert, kind):
+    def from_texts(notes, labels):
+        return make_pipeline(CountVectorizer(), LogisticRegression()).fit(notes, labels)
+
+    def from_loader(loader):
+        return LogisticRegression().fit(*next(iter(loader)))
+
+    booster = CatBoostClassifier(**SMALL).fit(*MEMBERS)
+    weighted = [(*each, np.exp(each[0][:, 0])) for each in (MEMBERS, OTHERS)]
+    arguments, options = {
+        "catboost": ((booster, *weighted), {}),
+        "loader": ((NETWORK, data.DataLoader(TENSORS, 50), OTHER_TENSORS), {"train": from_loader}),
+        "text": ((bert, texts(0), texts(1)), {"label": "y", "train": from_texts}),
+    }[kind]
+    Path("here").mkdir()
+    Path("here/config.yaml").write_text("cores: 1\nscheduler: greedy\n")
+    monkeypatch.setattr("miaudit.auditing.cluster.MOST_JOBS", 1)
+    local = audit(tmp_path / "local", *arguments, **options)
+    remote = audit(tmp_path, *arguments, workflow_profile="here", **options)
+    pd.testing.assert_frame_equal(remote.records, local.records)
