@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 import xgboost
+from catboost import CatBoostClassifier, CatBoostRegressor
 from auditing import audit, fitted, forest
 from helpers import config_of
 from serving import served
@@ -44,6 +45,7 @@ STRUCTURED = np.array(list(zip(EVENT, TIME, strict=True)), [("event", bool), ("t
 FRAME = pd.DataFrame(X, columns=list("vwxyz"))
 TREES = RandomForestRegressor(8, random_state=0)
 SMALL = {"n_estimators": 8, "n_jobs": 1}
+QUIET = {"iterations": 5, "allow_writing_files": False, "verbose": False, "thread_count": 1}
 
 
 def halves(labels=None, inputs=X):
@@ -95,8 +97,9 @@ def as_onnx(model):
         (MultiOutputClassifier(LogisticRegression()), as_onnx),
         (forest(), lambda model: model.predict_proba),
         (forest(), lambda model: model.predict),
+        (CatBoostClassifier(loss_function="MultiLogloss", **QUIET), None),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_multilabel_classifier_is_read_as_it_predicts(tmp_path, recipe, give):
     options = {"give": give, "train": lambda *data: give(fitted(recipe, data))} if give else {}
@@ -145,8 +148,9 @@ def test_a_label_with_one_positive_member_still_trains_every_reference(tmp_path)
         (RegressorChain(Ridge()), None),
         (xgboost.XGBRegressor(**SMALL), xgboost.XGBRegressor.get_booster),
         (TREES, as_onnx),
+        (CatBoostRegressor(loss_function="MultiRMSE", **QUIET), None),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_several_targets_report_r2_and_rmse(tmp_path, recipe, give):
     options = {"give": give, "train": lambda *data: fitted(recipe, data)} if give else {}

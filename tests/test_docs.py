@@ -30,6 +30,7 @@ from miaudit.pipeline.plan import Plan
 # To have a page's examples run, add a line here.
 GUIDES = [
     ROOT / "docs/audit.md",
+    ROOT / "docs/outputs.md",
     ROOT / "docs/model-files.md",
     ROOT / "docs/frameworks.md",
     ROOT / "docs/people.md",

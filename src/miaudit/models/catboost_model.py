@@ -14,7 +14,6 @@ from miaudit.arrays import Array
 from miaudit.data.inputs import Inputs
 from miaudit.errors import AuditError
 from miaudit.models.base import (
-    SEVERAL_TARGETS,
     UNKNOWN_TASK,
     Expectation,
     FileOptions,
@@ -25,8 +24,9 @@ from miaudit.models.base import (
 CLASSIFICATION_LOSSES = {"Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll"}
 REGRESSION_LOSSES = {
     *("RMSE", "MAE", "MAPE", "Quantile", "Expectile", "Huber", "Lq", "LogCosh"),
-    *("LogLinQuantile", "Poisson", "Tweedie"),
+    *("LogLinQuantile", "Poisson", "Tweedie", "MultiRMSE"),
 }
+MULTILABEL_LOSSES = {"MultiLogloss", "MultiCrossEntropy"}
 LOG_LINK_LOSSES = {"Poisson", "Tweedie"}
 UNKNOWN_CATEGORY = "a category that no model knows"
 CUSTOM_LOSS = "PythonUserDefinedPerObject"
@@ -53,15 +53,15 @@ class CatBooster(Model):
             raise self.error("has lost its metadata, which names its loss. Save it with that.")
         super().__init__(native)
         self._loss = _loss(native)
-        if self._loss in CLASSIFICATION_LOSSES or len(native.classes_):
+        if self._loss in MULTILABEL_LOSSES:
+            self.task = "multilabel"
+        elif self._loss in CLASSIFICATION_LOSSES or len(native.classes_):
             self.task = "classification"
             self.classes = np.asarray(native.classes_) if len(native.classes_) else None
         elif self._loss in REGRESSION_LOSSES:
             self.task = "regression"
-        elif self._loss != CUSTOM_LOSS and not self._loss.startswith("Multi"):
+        elif self._loss != CUSTOM_LOSS:
             raise self.error(UNKNOWN_TASK)
-        if self._loss.startswith("Multi") and self._loss not in CLASSIFICATION_LOSSES:
-            raise self.error(SEVERAL_TARGETS)
         names = tuple(native.feature_names_)
         words = [*native.get_cat_feature_indices(), *native.get_text_feature_indices()]
         is_named = names != tuple(map(str, range(len(names))))
@@ -96,7 +96,7 @@ class CatBooster(Model):
 
     def _scores(self, inputs: Any) -> Array:
         kind = "Exponent" if self._loss in LOG_LINK_LOSSES else "RawFormulaVal"
-        kind = kind if self.task == "regression" else "Probability"
+        kind = "Probability" if self.task in (None, "classification", "multilabel") else kind
         return catboost.CatBoost.predict(self.native, inputs, kind, thread_count=1)
 
     def training_function(self) -> TrainingFunction | None:
@@ -106,7 +106,9 @@ class CatBooster(Model):
 
         def train(inputs: Inputs, labels: Array, seed: int, weights: Array | None = None) -> Model:
             trained = deepcopy(recipe).fit(self.prepare(inputs), labels, sample_weight=weights)
-            return CatBooster(trained).after(self.prepare)
+            reference = CatBooster(trained)
+            reference.task = self.task
+            return reference.after(self.prepare)
 
         return TrainingFunction(
             "CatBoost models",
@@ -146,7 +148,7 @@ def recipe_of(model: catboost.CatBoost) -> catboost.CatBoost:
             "cat_features": model.get_cat_feature_indices() or None,
             "text_features": model.get_text_feature_indices() or None,
         }
-        is_classifier |= _loss(model) in CLASSIFICATION_LOSSES
+        is_classifier |= _loss(model) in CLASSIFICATION_LOSSES | MULTILABEL_LOSSES
     kept = {
         name: value
         for name, value in settings.items()
