@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 import torch
 import xgboost
-from catboost import CatBoostClassifier, CatBoostRegressor
 from auditing import audit, fitted, forest
+from catboost import CatBoostClassifier, CatBoostRegressor
 from helpers import config_of
 from serving import served
 from skl2onnx import to_onnx
@@ -354,3 +354,14 @@ def test_a_study_of_a_users_table(tmp_path, monkeypatch, task, label, estimator,
         "seeds": [0],
     }
     assert run_study(Plan(config_of(overlay)))[metric].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "labels"),
+    [(KernelDensity(bandwidth=0.4), None), (forest(), BITS), (Risk(), STRUCTURED)],
+    ids=["outputs", "multilabel", "survival"],
+)
+def test_the_recipe_is_audited_without_a_hold_out(tmp_path, recipe, labels):
+    summary = audit(tmp_path, fitted(recipe, (X, labels)), (X, labels), release="answers").summary
+    assert (summary["basis"], summary["verdict"]) == ("recipe", "leak")
+    assert passes_its_controls(summary)

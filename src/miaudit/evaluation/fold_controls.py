@@ -30,18 +30,27 @@ def run_fold_controls(
     task, labels = task_class(tables[0].task), tables[0].labels
     floor = common_floor(map(least_values, tables))
     values = [floored(table, floor).values[:, :1] for table in tables]
-    margins = np.array([task.margin(task.signal(each, labels))[:, 0] for each in values])
-    utilities = np.array([task.utility(each, labels) for each in values])
-    inside = np.array([table.member for table in tables[1:]], bool)
-    on_members = float(utilities[1:].mean(where=inside))
+    margins = np.array([task.margin(task.signal(each, labels)) for each in values])
+    margins = margins.reshape(len(values), len(labels), -1)  # a column for each output
+    by_record = np.array([table.member for table in tables[1:]], bool)
     # The tests are by unit, since a person's records are alike.
-    by_record = utilities, task.fit(margins), margins
-    utilities, fits, margins = (units.mean(each.T).T for each in by_record)
-    inside, member = inside[:, units.starts], sides(len(units))
+    fits = np.array([units.mean(each) for each in task.fit(margins)])
+    if not task.has_direction:
+        rise = margins[1:][by_record].mean(axis=0) - margins[1:][~by_record].mean(axis=0)
+        margins = margins * np.where(rise < 0, -1, 1)
+    margins = units.mean(margins.mean(axis=2).T).T
+    inside, member = by_record[:, units.starts], sides(len(units))
 
-    fit = controls.utility_test(utilities[0], utilities[1:], inside)
-    if spec.substitute:
-        fit = float(controls.beats_chance(task.utility, values[0], labels))
+    fit = None
+    named: dict[str, float | None] = {}
+    if task.utility_name:  # bare outputs have none
+        utilities = np.array([task.utility(each, labels) for each in values])
+        on_members = float(utilities[1:].mean(where=by_record))
+        named = {f"train_{task.utility_name}": on_members, f"test_{task.utility_name}": None}
+        utilities = units.mean(utilities.T).T
+        fit = controls.utility_test(utilities[0], utilities[1:], inside)
+        if spec.substitute:
+            fit = float(controls.beats_chance(task.utility, values[0], labels))
     # The test compares models on the records outside its masks: here, on their common members.
     agreement = controls.agreement_test(fits[0], np.zeros(len(units), bool), fits[1:], ~inside)
 
@@ -64,7 +73,6 @@ def run_fold_controls(
         tpr=pooled_roc([of_folds]).tpr_at(FPR),
         target_auc=auc(member, of_target.scores),
     )
-    named = {f"train_{task.utility_name}": on_members, f"test_{task.utility_name}": None}
     return Controls(run, None, [], named, expected if spec.references else None, of_folds=True)
 
 
