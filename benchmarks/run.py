@@ -5,7 +5,7 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-RATIOS = ("audits", "rapid", "training", "lira", "lomime")
+RATIOS = ("audits", "rapid", "training", "lira", "lomime", "language")
 OTHERS = ("growth", "distance")
 
 if __name__ == "__main__":

@@ -321,14 +321,8 @@ def test_nothing_in_a_folder_runs_unasked(bert):
 
 
 def test_other_hugging_face_models_are_refused(bert):
-    config = transformers.GPT2Config(vocab_size=9, n_embd=4, n_layer=1, n_head=1, n_positions=4)
-    language_model = transformers.GPT2LMHeadModel(config)
-    language_model.save_pretrained("gpt")
     bert[0].save_pretrained("alone")
     for model, message in [
-        ("gpt", "causal language model"),
-        (language_model, "causal language model"),
-        ((language_model, bert[1]), "causal language model"),
         ((bert[0].bert, bert[1]), "no classifier"),
         (bert[::-1], r"as \(model, tokenizer\)"),
         ("alone", "has no tokenizer"),

@@ -31,6 +31,7 @@ from miaudit.pipeline.plan import Plan
 GUIDES = [
     ROOT / "docs/audit.md",
     ROOT / "docs/outputs.md",
+    ROOT / "docs/language-models.md",
     ROOT / "docs/model-files.md",
     ROOT / "docs/frameworks.md",
     ROOT / "docs/people.md",

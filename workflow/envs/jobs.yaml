@@ -22,6 +22,7 @@ dependencies:
   - scipy>=1.13,<2
   - tabulate>=0.9,<1
   - torchvision>=0.26,<1
+  - peft>=0.18,<1
   - transformers>=5,<6
   - pip:
       - opacus>=1.6,<2

@@ -28,6 +28,8 @@ from miaudit.threads import thread_limit
 
 File = str | os.PathLike[str]
 
+FOR_LANGUAGE_MODELS = "--base and --recipe go with a causal language model as --model."
+
 
 def audit(
     model: Any = None,
@@ -55,6 +57,8 @@ def audit(
     std: float | Sequence[float] | None = None,
     train: str | Callable[..., Any] | None = None,
     train_version: str | None = None,
+    base: Any = None,
+    recipe: File | dict[str, Any] | None = None,
     network: Any = None,
     outputs: str | None = None,
     trust_pickle: bool | None = None,
@@ -104,10 +108,13 @@ def audit(
         raise AuditError("--reference-scores goes with --scores.")
     if scores is None and base_scores:
         raise AuditError("--base-scores goes with --scores.")
+    if model is None and (base is not None or recipe is not None):
+        raise AuditError(FOR_LANGUAGE_MODELS)
     folder = Path(out)
     with _progress_lines(not quiet), audit_store(folder) as store:
         if scores is None:
-            prepared = _from_model(model, network, train, sources, settings, folder, store)
+            origin = base, recipe
+            prepared = _from_model(model, network, train, origin, sources, settings, folder, store)
         else:
             is_one = isinstance(reference_scores, str | os.PathLike)
             paths: Any = [reference_scores] if is_one else reference_scores or ()
@@ -139,14 +146,23 @@ def _from_model(
     model: Any,
     network: Any,
     train: Any,
+    origin: tuple[Any, Any],
     sources: dict[str, Any],
     settings: AuditSettings,
     out: Path,
     store: AuditStore,
 ) -> Prepared:
+    """`origin` is a language model's --base and --recipe."""
     if "members" not in sources:
         raise AuditError("Give --members, the training records, and any held-out --nonmembers.")
     target = open_target(model, network, settings, store.lasting)
+    files, caveats = {"model": model, **sources}, list[str]()
+    if target.takes_recipe:
+        from miaudit.auditing.language import open_texts
+
+        sources, caveats = open_texts(target, sources, *origin, train is not None, settings)
+    elif any(each is not None for each in origin):
+        raise AuditError(FOR_LANGUAGE_MODELS)
     if train is None:
         function = target.training_function()
     else:
@@ -158,7 +174,8 @@ def _from_model(
     private_folder(out)
     with thread_limit(settings.cores) if settings.cores else nullcontext():
         prepared = from_model.prepare(target, function, sources, settings, store)
-    prepared.hashes.update(file_hashes({"model": model}))
+    prepared.hashes.update(file_hashes(files))
+    prepared.caveats.extend(caveats)
     return prepared
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from miaudit.arrays import Floats
 from miaudit.attacks.stage import load_record_scores, load_scores
+from miaudit.auditing.exposed_texts import exposed_texts_page
 from miaudit.auditing.outputs import Audit, write_outputs
 from miaudit.auditing.prepared import Prepared
 from miaudit.auditing.running import make
@@ -31,6 +33,7 @@ class Findings:
     scores: dict[str, Floats]
     """Each attack's, by unit."""
     record_scores: dict[str, Floats | None]
+    verdict: VerdictSpec
 
 
 def conclude(prepared: Prepared, settings: AuditSettings, out: Path) -> Audit:
@@ -43,8 +46,9 @@ def conclude(prepared: Prepared, settings: AuditSettings, out: Path) -> Audit:
             summary["recipe"] = run_audit(prepared.of_recipe(), settings, is_aside=True).summary
         except AuditError as error:
             log.warning("There is no estimate for the recipe. %s", error)
+    page = partial(exposed_texts_page, prepared, found.verdict)
     return write_outputs(
-        out, summary, found.metrics, prepared.membership, found.scores, found.record_scores
+        out, summary, found.metrics, prepared.membership, found.scores, found.record_scores, page
     )
 
 
@@ -87,6 +91,7 @@ def run_audit(prepared: Prepared, settings: AuditSettings, is_aside: bool = Fals
         metrics.drop(columns=PARTICULAR_TO_THE_RUN),
         {name: load_scores(store, key)[0] for name, key in keys.items()},
         {name: load_record_scores(store, key) for name, key in keys.items()},
+        spec,
     )
 
 

@@ -73,9 +73,9 @@ class AuditDesign(Design):
         facts = {"data": list(self.data), "size": size, "known": size, "share": share}
         self.store.hold("splits", self.split, Split(list(self.data), self.pools, people), facts)
 
-    def hold_base(self, model: object) -> str:
+    def hold_base(self, model: object, key: str | None = None) -> str:
         """Add the model that the target was fine-tuned from, and return its key."""
-        self.base = self._add_model(uuid4().hex, "base", 0)
+        self.base = self._add_model(key or uuid4().hex, "base", 0)
         self.store.hold("models", self.base, model, {"arrays": []})
         return self.base
 

@@ -16,6 +16,7 @@ from miaudit.specs import Role
 
 FEWEST_A_SIDE = 10  # members, and non-members
 MOST_FOLDS = 8
+MOST_COSTLY_FOLDS = 4
 DEFAULT_REFERENCES = 8
 MANY_CANDIDATES = 10_000
 FEWER_REFERENCES = 6  # with many candidates, these give a scorer of class logits examples enough
@@ -46,6 +47,11 @@ class Folds:
             usual = FEWER_REFERENCES if needs_fewer else DEFAULT_REFERENCES
             return cls(folds, inside, max(2, round(usual / folds)))
         return cls(folds, inside, max(1, references // folds))
+
+
+def fewest_references(candidates: Candidates) -> int:
+    """Return the size of two blocks of few folds, for references that are costly to train."""
+    return 2 * Folds.of(candidates, 2 * MOST_COSTLY_FOLDS, has_classes=False).folds
 
 
 def can_go_offline(candidates: Candidates) -> bool:

@@ -14,7 +14,7 @@ from miaudit.attacks.registry import make_attack
 from miaudit.auditing.budget import share_out
 from miaudit.auditing.candidates import Candidates
 from miaudit.auditing.file_attacks import with_file_attacks
-from miaudit.auditing.folds import can_go_offline, recipe_sets, training_sets
+from miaudit.auditing.folds import can_go_offline, fewest_references, recipe_sets, training_sets
 from miaudit.auditing.membership import Membership, members_alone, separate
 from miaudit.auditing.prepared import Prepared, attack_names
 from miaudit.auditing.recipe_design import RecipeDesign
@@ -33,7 +33,6 @@ from miaudit.records.joining import join
 from miaudit.records.sources import read_source
 from miaudit.records.weights import sample_weights
 from miaudit.signals.table import load_signals
-from miaudit.store.files import file_hashes
 from miaudit.tasks.choice import task_for
 from miaudit.tasks.examples import Examples, Fitted
 from miaudit.training.substitutes import substitutes
@@ -54,7 +53,6 @@ def prepare(
     target, candidates, membership = _ask_target(model, sources, settings)
     asked = target, function, candidates, membership, settings, store
     prepared = _plan(*asked, has_population="population" in sources and membership.has_hold_out)
-    prepared.hashes.update(file_hashes(sources))
     return replace(prepared, of_recipe=partial(prepare_recipe, *asked))
 
 
@@ -91,6 +89,8 @@ def _plan(
     assert target.known is not None
     model, task, attacked = target.model, target.examples.task, len(target.known)
     membership = membership.first(attacked, BEYOND_THE_BUDGET)
+    if task.has_tokens and settings.references is None and membership.has_hold_out:
+        settings = settings.model_copy(update={"references": fewest_references(candidates)})
     offline = has_population and can_go_offline(candidates)
     release = settings.release or _most_given(model, task.labels_only)
     names = attack_names(settings, task, False, offline)

@@ -1,6 +1,7 @@
 """An audit's result, and its files."""
 
 import json
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from miaudit.report.audit_text import conclusion
 from miaudit.report.results import write_csv
 from miaudit.store.files import atomic, write_text
 
+EXPOSED_TEXTS = "private/exposed_texts.html"
 MOST_EXPOSED = 1_000
 PEOPLE = "private/people.parquet"
 FORMULA = r"^\s*[=+\-@\t\r]"
@@ -70,10 +72,12 @@ def write_outputs(
     membership: Membership,
     scores: dict[str, Floats],
     record_scores: dict[str, Floats | None],
+    texts_page: Callable[[pd.DataFrame], str | None],
 ) -> Audit:
     """`scores` are by unit, and end early for an attack on a sample of the candidates.
 
-    `record_scores` are those from which each attack made its scores of people.
+    `record_scores` are those from which each attack made its scores of people. `texts_page` takes
+    the ranked records, and renders a language model's private page.
     """
     units = membership.by_unit()
     member = units["member"].to_numpy() if membership.has_hold_out else sides(len(units))
@@ -90,6 +94,8 @@ def write_outputs(
         "summary.json": json.dumps(summary, indent=2, allow_nan=False) + "\n",
         "report.html": audit_page(summary, metrics, curves),
     }
+    if page := texts_page(records):
+        texts[EXPOSED_TEXTS] = page
     # All are written before any is replaced, so that a fault leaves the last audit's set whole.
     with ExitStack() as stack:
 
@@ -105,6 +111,8 @@ def write_outputs(
             people.to_parquet(place(PEOPLE), index=False)
         exposed = ranked[ranked["member"]][:MOST_EXPOSED]
         write_csv(place("private/most_exposed.csv"), _without_formulas(exposed))
+    if not page:
+        (out / EXPOSED_TEXTS).unlink(missing_ok=True)
     if people is None:
         (out / PEOPLE).unlink(missing_ok=True)  # an earlier audit's
     return Audit(summary, metrics, records, out / "report.html", people)

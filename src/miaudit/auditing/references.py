@@ -69,7 +69,12 @@ class TrainedReferences(AuditDesign):
         targets = examples.task.targets(examples.labels[examples.task.can_learn(examples.labels)])
         reading = joblib.hash((examples.labels, repr(np.asarray(targets).tolist())))
         self._records_key = make_key(
-            candidates.key, reading, len(attacked), self.labels_only, views
+            candidates.key,
+            reading,
+            len(attacked),
+            self.labels_only,
+            views,
+            target.model.input_key(),
         )
         self.hold_split(
             candidates.target_size,
@@ -81,7 +86,11 @@ class TrainedReferences(AuditDesign):
         share = noted_share(target.model, candidates.target_size)
         store.hold("models", self.target, target, {"arrays": [], "noted_share": share})
         if base := target.model.base_model():
-            self.hold_base(Fitted(base, examples))
+            key = base.lasting_key() and make_key(
+                base.lasting_key(), self._records_key, _own_code()
+            )
+            store.kept.update(filter(None, [key]))
+            self.hold_base(Fitted(base, examples), key)
 
     def use(self, function: TrainingFunction) -> None:
         """Train the references that are planned from now on with `function`."""

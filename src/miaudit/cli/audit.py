@@ -17,8 +17,10 @@ exit status: 0, or 2 for bad input. With --fail-above, 3 above it and 4 if undec
 OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     "the model": {
         "model": ("FILE", ".skops, .onnx, .safetensors, a booster's file, a Hugging Face folder"),
-        "train": ("MODULE:FUNCTION", "trains a reference model on (inputs, labels)"),
+        "train": ("MODULE:FUNCTION", "trains a reference model on (inputs, labels), or on texts"),
         "train-version": ("NAME", "reuse the references of that function under this name"),
+        "base": ("NAME", "the model or folder that a language model was fine-tuned from"),
+        "recipe": ("FILE", "YAML that says how a language model was fine-tuned"),
         "task": (
             "NAME",
             "if the model does not say: classification, regression, multilabel, multioutput, "
@@ -33,7 +35,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "trust-pickle": (None, "load a pickle, which runs whatever code it holds"),
         "definitions": ("MODULE", "has the functions and classes that the pickle's script defined"),
     },
-    "the records (CSV, TSV, Excel, Parquet, .npz, .npy, or a folder of images for each class)": {
+    "the records (CSV, Excel, Parquet, JSONL, .txt, .npz, .npy, or a folder of images by class)": {
         "members": ("PATH", "all records that the model trained on"),
         "nonmembers": (
             "PATH",
@@ -78,7 +80,7 @@ OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         ),
         "attacks": ("A,B", "(default: those that apply and are quick)"),
         "config": ("FILE", "YAML with options other than paths, and each attack's `settings`"),
-        "references": ("N", "reference models to train (default: 6 to 16)"),
+        "references": ("N", "reference models to train (default: 4 to 16)"),
         "base-rate": ("SHARE", "of members, for the precision (default: 0.1)"),
         "fail-above": ("TPR", "pass only if the TPR at 1%% FPR is shown to be under this"),
         "seed": ("N", "(default: 0)"),

@@ -49,7 +49,24 @@ class ImageFiles(Settings):
     """The column that holds the images. Needed only if several do."""
 
 
-UserData = Annotated[TableFile | ImageFiles, Field(discriminator="kind")]
+class TextFile(Settings):
+    """Texts to fine-tune a language model on: JSON lines, CSV, Parquet, or a text on each line."""
+
+    kind: Literal["text"]
+    path: Path
+    """The file, absolute or relative to the working directory."""
+    task: Literal["causal_lm"] = "causal_lm"
+    """Predicting each token from those before it."""
+    text: tuple[str, ...] = Field((), max_length=2)
+    """The texts' column, or a prompt's and a completion's. Needed only if they are not named
+    `text`, or `prompt` and `completion`."""
+    columns: tuple[str, ...] = ()
+    """The names of all columns, for a CSV file without a header."""
+    encoding: str = "utf-8-sig"
+    """The file's encoding."""
+
+
+UserData = Annotated[TableFile | ImageFiles | TextFile, Field(discriminator="kind")]
 
 
 class SplitSettings(Settings):

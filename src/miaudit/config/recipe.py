@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from miaudit.config.base import Settings
 from miaudit.config.data import Modality
+from miaudit.config.fine_tuning import FineTuning
 
 NOT_IN_KEYS = ("min_accuracy", "shard_size")
 Dropout = Annotated[float, Field(ge=0, lt=1)]
@@ -73,10 +74,14 @@ def _network_name(network: Network) -> str:
         case SmallCnn():
             return "-".join(["cnn", *map(str, network.channels)])
         case Transformer():
-            return "-".join(re.findall(r"\w+", network.pretrained.rstrip("/").split("/")[-1]))
+            return _short_name(network.pretrained)
         case Custom():
             return network.factory
     return network.kind
+
+
+def _short_name(pretrained: str) -> str:
+    return "-".join(re.findall(r"\w+", pretrained.rstrip("/").split("/")[-1]))
 
 
 def accepted_data(network: Network) -> tuple[Modality, ...]:
@@ -159,6 +164,8 @@ class Recipe(Training):
     """The architecture, chosen by `kind`."""
     estimator: Estimator | None = None
     """An estimator to train, in place of a network and its training settings."""
+    fine_tuning: FineTuning | None = None
+    """A causal language model to fine-tune, in place of a network and its training settings."""
     augmentation: Augmentation | None = None
     """For images only."""
     privacy: Privacy | None = None
@@ -178,11 +185,28 @@ class Recipe(Training):
             raise ValueError(f"an estimator takes no {min(unused)}: give its settings in `params`")
         return self
 
+    @model_validator(mode="after")
+    def _fine_tuning_stands_alone(self) -> Self:
+        unused = self.model_dump(exclude_defaults=True).keys() - {"fine_tuning", "shard_size"}
+        if self.fine_tuning and unused:
+            raise ValueError(f"{min(unused)} has no effect beside `fine_tuning`")
+        if self.fine_tuning and not self.fine_tuning.base:
+            raise ValueError("`fine_tuning` needs a `base`")
+        return self
+
+    @property
+    def is_network(self) -> bool:
+        """Whether miaudit's own loop trains the models."""
+        return not (self.estimator or self.fine_tuning)
+
     @property
     def name(self) -> str:
         """The name of the recipe's models in tables."""
         if self.estimator:
             return self.estimator.name.rpartition(".")[2]
+        if tuning := self.fine_tuning:
+            method = "full" if tuning.adapter is None else tuning.adapter.get("peft_type", "lora")
+            return f"{_short_name(tuning.base or '')}-{method.lower()}"
         return _network_name(self.network)
 
     def undefended(self) -> "Recipe":
@@ -200,7 +224,7 @@ class Recipe(Training):
         if privacy := self.privacy:
             budget = f"epsilon={privacy.epsilon:g}" if privacy.epsilon else None
             parts.append(f"DP-SGD {budget or f'noise={privacy.noise_multiplier:g}'}")
-        if not self.estimator and isinstance(self.network, Mlp) and self.network.dropout:
+        if self.is_network and isinstance(self.network, Mlp) and self.network.dropout:
             parts.append(f"dropout p={self.network.dropout:g}")
         if self.l2:
             parts.append(f"L2 lambda={self.l2:g}")
@@ -208,9 +232,12 @@ class Recipe(Training):
 
     def identity(self) -> dict[str, object]:
         """Return the settings that decide the weights, which go into a model's key."""
-        if self.estimator:
-            return self.model_dump(mode="json", include={"estimator"})
-        return self.model_dump(mode="json", exclude={"estimator", *NOT_IN_KEYS})
+        alternatives = {"estimator", "fine_tuning"}
+        if not self.is_network:
+            return self.model_dump(
+                mode="json", include={n for n in alternatives if getattr(self, n)}
+            )
+        return self.model_dump(mode="json", exclude={*alternatives, *NOT_IN_KEYS})
 
 
 # The network that imitates a model which is not one of miaudit's own.

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from miaudit.config.data import ImageFiles, Modality, TableFile
+from miaudit.config.data import ImageFiles, Modality, TableFile, TextFile, UserData
+from miaudit.config.tasks import DEFAULT_TASK
 
 PARQUET_IMAGES = "*.parquet"
 
@@ -34,6 +35,7 @@ class Published:
     """A glob pattern for local files that are read if the downloads are absent."""
     folder: str | None = None
     """The folder under `data_dir`, if it is not the data set's name."""
+    task: str = DEFAULT_TASK
 
     def files_without_checksum(self, name: str, data_dir: Path) -> list[Path]:
         """Return the files to read in place of the downloads, if there are any."""
@@ -90,6 +92,10 @@ _CB = Download(
     "https://dl.fbaipublicfiles.com/glue/superglue/data/v2/CB.zip",
     "sha256:8d641383298d54554066ba1c93f56ae7410af75df621b90c63028806bbbbb535",
 )
+_AG_NEWS = Download(
+    "https://raw.githubusercontent.com/mhjabreel/CharCnn_Keras/master/data/ag_news_csv/test.csv",
+    "md5:d52ea96a97a2d943681189a97654912d",
+)
 _CB_UNPACKED = "[tv]*[nl].jsonl"  # train and val; the test file has no labels
 
 CATALOG: dict[str, Published] = {
@@ -120,12 +126,14 @@ CATALOG: dict[str, Published] = {
     "cola": Published("text", f"{_READERS}.sentences:read_cola", (_COLA,)),
     "mrpc": Published("text", f"{_READERS}.sentences:read_mrpc", _MRPC),
     "cb": Published("text", f"{_READERS}.sentences:read_cb", (_CB,), copies=_CB_UNPACKED),
+    "ag_news": Published("text", f"{_READERS}.news:read_ag_news", (_AG_NEWS,), task="causal_lm"),
 }
 
 SIZES = {
     **dict.fromkeys(["digits", "mnist8", "mnist5k"], (5_000, 784, 10)),
     **dict.fromkeys(["cb", "cola", "made_up_reviews", "mrpc"], (10_000, 2_000, 3)),
     **dict.fromkeys(["cinic10", "cinic10_imagenet"], (270_000, 3_072, 10)),
+    "ag_news": (7_600, 4_000, 1),
     "location": (5_010, 446, 30),
     "purchase": (197_324, 600, 100),
     "texas": (67_330, 6_169, 100),
@@ -136,10 +144,12 @@ SIZES = {
 """Upper bounds on the records, the bytes per record and the classes, for sizing jobs."""
 
 
-def reader_of(name: str, file: TableFile | ImageFiles | None, local_files: list[Path]) -> str:
+def reader_of(name: str, file: UserData | None, local_files: list[Path]) -> str:
     """Return the `module:function` that reads a data set."""
     if isinstance(file, TableFile):
         return "miaudit.data.tables:read_table"
+    if isinstance(file, TextFile):
+        return "miaudit.data.text_files:read_texts"
     if isinstance(file, ImageFiles) or any(path.match(PARQUET_IMAGES) for path in local_files):
         return "miaudit.data.images:read_images"
     return CATALOG[name].reader

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from pkgutil import resolve_name
 
-from miaudit.config.data import ImageFiles, TableFile
+from miaudit.config.data import ImageFiles, TableFile, TextFile
 from miaudit.data.catalog import CATALOG, reader_of
 from miaudit.data.dataset import Dataset, save_dataset
 from miaudit.data.membership import draw_membership
@@ -49,7 +49,7 @@ def read_local(spec: DataSpec) -> Dataset:
     """Read a data set whose files need no download."""
     paths = list(spec.local_files)
     read = resolve_name(reader_of(spec.name, spec.file, paths))
-    if isinstance(spec.file, TableFile):
+    if isinstance(spec.file, TableFile | TextFile):
         return read(spec.file)
     if isinstance(spec.file, ImageFiles):
         return read(paths, spec.file.label, spec.file.image)

@@ -86,7 +86,7 @@ def _read(file: TableFile, is_text: Callable[[str], bool], model_columns: Sequen
         file = file.model_copy(update={"decimal": None})  # Excel stores numbers with a point
         return read_delimited(sheet_as_csv(file), file, is_text, model_columns)
     try:
-        with _open_unpacked(file.path) as raw, io.TextIOWrapper(raw, file.encoding) as text:
+        with open_unpacked(file.path) as raw, io.TextIOWrapper(raw, file.encoding) as text:
             return read_delimited(text, file, is_text, model_columns)
     except (UnicodeError, LookupError) as error:
         raise AuditError(
@@ -95,7 +95,7 @@ def _read(file: TableFile, is_text: Callable[[str], bool], model_columns: Sequen
         ) from error
 
 
-def _open_unpacked(path: Path) -> BinaryIO:
+def open_unpacked(path: Path) -> BinaryIO:
     """Open a file. An archive is unpacked in blocks, since it may state no size or a wrong one."""
     if not infer_compression(path, "infer"):
         return path.open("rb")

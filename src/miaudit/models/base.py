@@ -68,6 +68,8 @@ class TrainingFunction:
     caveat: str = ""
     takes_weights: bool = False
     """Whether `train` also takes sample weights, as the keyword `weights`."""
+    resumes: bool = False
+    """Whether `train` also takes a torch `device`, and the path of a `checkpoint` to keep."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ class Model(ABC):
     is_target = False
     """An ambiguous target is refused, while a reference gets the likelier reading."""
     takes_sparse = False
+    takes_recipe = False
+    """Whether it is a language model that --base and --recipe describe."""
     has_gradients = False
     """Whether `native` is a torch module that is differentiable in its inputs."""
     has_file = True
@@ -133,6 +137,20 @@ class Model(ABC):
 
     def training_function(self) -> TrainingFunction | None:
         """Return the model's own training recipe, if it carries one."""
+        return None
+
+    def imitate(self, target: "Model") -> None:
+        """Take over from the target what a reference from --train needs to be read like it."""
+        self.takes_sparse &= target.takes_sparse
+        if type(self) is type(target):  # --outputs describes models of the target's kind
+            self.outputs = target.outputs
+
+    def input_key(self) -> str:
+        """Return a hash of any settings that decide what the model makes of a record."""
+        return ""
+
+    def lasting_key(self) -> str | None:
+        """Return a hash of the weights, if the model's score tables are worth keeping."""
         return None
 
     def base_model(self) -> "Model | None":

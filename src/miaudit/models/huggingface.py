@@ -1,6 +1,5 @@
 """Hugging Face's text and image classifiers: live, or as `save_pretrained` wrote them."""
 
-import json
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,18 +9,18 @@ import pandas as pd
 import torch
 import transformers
 from PIL import Image
-from safetensors.torch import load_file
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from miaudit.arrays import Array
 from miaudit.data.inputs import Inputs
 from miaudit.errors import AuditError
 from miaudit.models.base import SEVERAL_TARGETS, Expectation, FileOptions, Model
+from miaudit.models.causal.model import CLASS_ENDINGS, CausalModel, is_causal
 from miaudit.models.network import Network, evaluating
+from miaudit.models.pretrained_folder import LOCAL, load_module, read_config, reading
 
 TEXT_HEAD = "ForSequenceClassification"
 IMAGE_HEAD = "ForImageClassification"
-LANGUAGE_MODELS = ("ForCausalLM", "LMHeadModel")
 TEXTS_A_BATCH = 32
 NO_LENGTH_LIMIT = 10**9  # a tokenizer that has no limit states a huge one
 WITH_ITS_TOKENIZER = "Give it as (model, tokenizer) or as a pipeline, also from --train."
@@ -43,12 +42,14 @@ class Pretrained(Network):
         if isinstance(native, transformers.Pipeline):
             native = native.model, native.image_processor or native.tokenizer
         module, *processors = native if isinstance(native, tuple) else [native]
+        if is_causal(module) and len(processors) <= 1:
+            return CausalModel(module, *processors)
         if not isinstance(module, PreTrainedModel) or len(processors) > 1:
             raise AuditError(
                 "Give a Hugging Face model as (model, tokenizer), as (model, image processor), or "
                 "as a pipeline."
             )
-        if not processors and not type(module).__name__.endswith(LANGUAGE_MODELS):
+        if not processors:
             return cls(module)
         stock = next(k for k in type(module).__mro__ if k.__module__.startswith("transformers."))
         if not stock.__name__.endswith("PreTrainedModel"):  # which is the base of a user's own head
@@ -58,14 +59,15 @@ class Pretrained(Network):
 
     @classmethod
     def load(cls, path: Path, options: FileOptions) -> Any:
-        try:
-            return _load_folder(path, options.trust_pickle)
-        except (AuditError, MemoryError):
-            raise
-        except Exception as error:  # transformers and its compiled libraries raise many types
-            raise AuditError(
-                f"{path} cannot be read as a Hugging Face model: {type(error).__name__}: {error}"
-            ) from error
+        with reading(path):
+            config = read_config(path)
+            architecture = (config.architectures or [config.model_type])[0]
+            if architecture.endswith(CLASS_ENDINGS):
+                return CausalModel.load(path, options)
+            _check_head(architecture)
+            kind = getattr(transformers, architecture)
+            module = load_module(kind, config, path, options.trust_pickle)
+            return module, _load_processor(path, is_text=TEXT_HEAD in architecture)
 
     def prepare(self, inputs: Inputs) -> Any:
         try:
@@ -155,61 +157,16 @@ def _pixel_values(processor: Any, mode: str, image: Image.Image) -> Array:
 
 
 def _check_head(architecture: str) -> None:
-    if architecture.endswith(LANGUAGE_MODELS):
-        raise AuditError(
-            f"The model ({architecture}) is a causal language model, which miaudit cannot audit."
-        )
     if TEXT_HEAD not in architecture and IMAGE_HEAD not in architecture:
         raise AuditError(
             f"The model ({architecture}) is no classifier of whole texts or images. miaudit takes "
-            f"the classes whose names end in {TEXT_HEAD} or {IMAGE_HEAD}."
+            f"the classes whose names end in {TEXT_HEAD}, {IMAGE_HEAD} or ForCausalLM."
         )
 
 
-def _load_folder(folder: Path, trust_pickle: bool) -> tuple[PreTrainedModel, Any]:
-    """Return the model with its tokenizer or processor, built from transformers' classes alone."""
-    for path in sorted(folder.glob("*config.json")):
-        if json.loads(path.read_bytes()).get("auto_map"):
-            raise AuditError(
-                f"{path} asks for code of the model's own, which miaudit never runs. If you trust "
-                "it, load the model in Python and pass it to miaudit.audit()."
-            )
-    local = {"local_files_only": True, "trust_remote_code": False}
-    config = transformers.AutoConfig.from_pretrained(folder, **local)
-    _check_head(architecture := (config.architectures or [config.model_type])[0])
-    transformers.logging.disable_progress_bar()
-    # Given the folder, transformers would open whichever files of weights its JSON files name.
-    module, found = getattr(transformers, architecture).from_pretrained(
-        None,
-        config=config,
-        state_dict=_weights(folder, trust_pickle),
-        dtype="float32",
-        attn_implementation="eager",  # a config may name a kernel to download
-        output_loading_info=True,
-    )
-    if missing := sorted(found["missing_keys"]):
-        raise AuditError(f"{folder} lacks {len(missing)} of the weights, such as {missing[0]}.")
-    is_text = TEXT_HEAD in architecture
+def _load_processor(folder: Path, is_text: bool) -> Any:
     if not any(folder.glob("tokenizer*.json" if is_text else "*processor_config.json")):
         part = "tokenizer" if is_text else "processor"
         raise AuditError(f"{folder} has no {part}. Add it with {part}.save_pretrained(FOLDER).")
     loader = transformers.AutoTokenizer if is_text else transformers.AutoImageProcessor
-    return module, loader.from_pretrained(folder, **local)
-
-
-def _weights(folder: Path, trust_pickle: bool) -> dict[str, torch.Tensor]:
-    def files(stem: str, suffix: str) -> list[Path]:
-        return [*folder.glob(stem + suffix)] or sorted(folder.glob(f"{stem}-*-of-*{suffix}"))
-
-    if paths := files("model", ".safetensors"):
-        shards = [load_file(path) for path in paths]
-    elif not (paths := files("pytorch_model", ".bin")):
-        raise AuditError(f"{folder} holds no weights: model.safetensors is missing.")
-    elif not trust_pickle:
-        raise AuditError(
-            f"{paths[0]} is a pickle, and loading a pickle may run code. If you trust it, add "
-            "--trust-pickle. Otherwise ask for the weights as safetensors."
-        )
-    else:
-        shards = [torch.load(path, "cpu", weights_only=True) for path in paths]
-    return {name: weight for shard in shards for name, weight in shard.items()}
+    return loader.from_pretrained(folder, **LOCAL)

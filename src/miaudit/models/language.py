@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from miaudit.arrays import Array, Floats
+from miaudit.arrays import Array, Floats, Ints
 from miaudit.data.inputs import Inputs
 from miaudit.models.base import Model
 
@@ -24,6 +24,14 @@ class LanguageModel(Model):
     @abstractmethod
     def texts(self, inputs: Inputs) -> Sequence[str]:
         """Return the text of each record that is scored."""
+
+    def pieces(self, inputs: Inputs) -> list[list[tuple[str, bool]]] | None:
+        """Return each record's tokens as text, each with whether it is scored, if that is known."""
+        return None
+
+    def learnt_tokens(self, inputs: Inputs) -> list[Ints]:
+        """Return the ids of each record's tokens that were added to the base's vocabulary."""
+        return []
 
     def predict(self, inputs: Inputs) -> Array:
         """Return a `PREDICTION` for each record. All go to `predict_batch` at once."""

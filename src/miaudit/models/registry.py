@@ -30,6 +30,9 @@ class Kind(NamedTuple):
 
 # An object that inherits from several of these packages gets the first.
 KINDS = {
+    "peft": Kind(
+        "miaudit.models.causal.model:CausalModel", marker="adapter_config.json", extra="text"
+    ),
     "transformers": Kind(
         "miaudit.models.huggingface:Pretrained", marker="config.json", extra="text"
     ),

@@ -34,8 +34,8 @@ def users_training_function(
     if not callable(function):
         raise AuditError("--train should name a function.")
     parameters = inspect.signature(function).parameters
-    takes_only_inputs = len(parameters.keys() - {"seed", "sample_weight"}) == 1
-    if layout and _takes_two_arguments(parameters):
+    takes_only_inputs = not _takes_two_arguments(parameters)
+    if layout and not takes_only_inputs:
         layout, as_tensors = None, True
 
     def train(inputs: Inputs, labels: Any, seed: int, weights: Array | None = None) -> Model:
@@ -64,9 +64,7 @@ def users_training_function(
         if not reference.suits(task):
             raise reference.error(f"from --train is for {reference.task}, not for {task}.")
         reference.task = task
-        reference.takes_sparse &= target.takes_sparse
-        if type(reference) is type(target):  # --outputs describes models of the target's kind
-            reference.outputs = target.outputs
+        reference.imitate(target)
         return reference.after(target.prepare)
 
     return TrainingFunction(

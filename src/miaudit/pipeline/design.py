@@ -102,8 +102,8 @@ class Design(ABC):
         watch: Pool | None = None,
         recipe: Recipe | None = None,
     ) -> str:
-        """A model that miaudit trains by a recipe. Only a target needs to be given its own."""
-        assert (recipe is not None) == (role in TARGET_ROLES)
+        """A model that miaudit trains by a recipe. A target or a base is given its own."""
+        assert (recipe is not None) == (role in (*TARGET_ROLES, "base"))
         recipe = recipe or (self.recipe.undefended() if teacher else self.recipe)
         if role == "all_candidates" and recipe.estimator:  # its gradients are needed
             recipe = recipe.undefended()

@@ -53,6 +53,7 @@ _FOR_AUDITS = {
     "models.xgboost_recipe",
     "records",
 }
+_FOR_LANGUAGE_MODELS = {"models.causal", "training.language_models"}
 _OPTIONAL_IN_TRAINING = {
     "training.privacy",
     "training.distillation",
@@ -103,6 +104,8 @@ def training_code(recipe: Recipe, role: Role) -> str:
     """Return the digest for a model. It covers only the code that the recipe and role use."""
     if recipe.estimator:
         return _estimator_code()
+    if recipe.fine_tuning:
+        return _fine_tuning_code()
     uses = {
         "privacy": recipe.privacy is not None,
         "distillation": role in ("student", "tracer"),
@@ -120,8 +123,15 @@ def training_code(recipe: Recipe, role: Role) -> str:
 def _estimator_code() -> str:
     """It covers the estimator's predictions too, which the digest of a score table leaves out."""
     roots = "miaudit.training.roles", "miaudit.training.wrapped", "miaudit.signals.predictions"
-    unused = {*_FOR_AUDITS, "signals.table", "training.feed"}
+    unused = {*_FOR_AUDITS, *_FOR_LANGUAGE_MODELS, "signals.table", "training.feed"}
     return digest(*roots, *_TASK_MODULES, without=unused, estimators=True)
+
+
+def _fine_tuning_code() -> str:
+    """It covers the model's scoring too."""
+    roots = "miaudit.training.roles", "miaudit.signals.predictions", "miaudit.tasks.causal_lm"
+    unused = {*_FOR_AUDITS, "models.estimator", "signals.table"}
+    return digest(*roots, without=unused, estimators=True)
 
 
 def scoring_code(query: Query) -> str:

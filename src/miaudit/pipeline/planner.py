@@ -54,7 +54,8 @@ class Planner:
         reads_file = any(each.reads_file for each in self._judged.values())
         release = design.release or ("file" if reads_file else "answers")
         contents = None
-        if release == "file" and design.has_file and design.modality != "text":
+        is_searchable = design.modality != "text" or task_class(design.task).has_tokens
+        if release == "file" and design.has_file and is_searchable:
             contents = self._table(design.target, "candidates", Contents())
         spec = VerdictSpec(
             key="",

@@ -122,7 +122,7 @@ def _held_megabytes(plan: JobPlan, spec: Spec) -> float:
         case SurrogateSpec():
             return OTHER_MODEL_MEGABYTES + 2 * spec.budget * size.bytes / size.records / 1e6
         case ModelSpec():
-            return MODEL_MEGABYTES.get(spec.recipe.network.kind, OTHER_MODEL_MEGABYTES)
+            return MODEL_MEGABYTES.get(_kind(spec.recipe), OTHER_MODEL_MEGABYTES)
         case ScoreSpec():
             gram = GRAM_MEGABYTES if spec.query.kind == "stationarity" else 0
             return OTHER_MODEL_MEGABYTES * (1 + len(spec.crafted_on)) + gram
@@ -150,7 +150,11 @@ def _seconds(plan: JobPlan, spec: Spec) -> float:
             records = _training_size(plan, spec) * (3 if spec.role in WHOLE_POOL_ROLES else 1)
             if spec.recipe.estimator:
                 return records * ESTIMATOR_FIT_SECONDS
-            return records * spec.recipe.epochs * _record_seconds(spec.recipe)
+            return (
+                records
+                * (spec.recipe.fine_tuning or spec.recipe).epochs
+                * _record_seconds(spec.recipe)
+            )
         case ScoreSpec():
             model = plan.graph.specs[spec.model]
             assert isinstance(model, ModelSpec)
@@ -165,11 +169,15 @@ def _seconds(plan: JobPlan, spec: Spec) -> float:
     return 1
 
 
+def _kind(recipe: Recipe) -> str:
+    return "transformer" if recipe.fine_tuning else recipe.network.kind
+
+
 def _record_seconds(recipe: Recipe) -> float:
     """Return the time of a network's training step on one record, or of an estimator's query."""
     if recipe.estimator:
         return ESTIMATOR_QUERY_SECONDS
-    seconds = RECORD_SECONDS.get(recipe.network.kind, OTHER_RECORD_SECONDS)
+    seconds = RECORD_SECONDS.get(_kind(recipe), OTHER_RECORD_SECONDS)
     return seconds * PRIVACY_SLOWDOWN if recipe.privacy else seconds
 
 

@@ -82,7 +82,8 @@ class Study(Settings):
     @property
     def allowance(self) -> Allowance:
         views = self.views or (AUGMENTED_VIEWS if self.own_recipe.augmentation else 1)
-        return Allowance(views, self.references, self.online_references)
+        has_base = self.own_recipe.fine_tuning is not None
+        return Allowance(views, self.references, self.online_references, has_base)
 
     def needs(self, name: str) -> Needs:
         return self.attack(name).needs(self.allowance)
@@ -105,6 +106,9 @@ class Study(Settings):
         for name in self.attacks:
             if objection := self.attack(name).objection(self.recipe, self.split):
                 raise ValueError(f"{name} does not apply: {objection}")
+        tunings = (each.fine_tuning for each in (self.recipe, self.own_recipe))
+        if len({each and each.untuned() for each in tunings}) > 1:
+            raise ValueError("attacker_recipe needs the base and the token settings of the recipe")
         if (self.views or 1) > 1 and not self.own_recipe.augmentation:
             raise ValueError("several views need a recipe with augmentation")
         return self
@@ -149,7 +153,7 @@ class Config(Settings):
         return tuple(sorted({0.01, 0.001, *self.fprs}, reverse=True))
 
     def task(self, dataset: str) -> str:
-        return getattr(self.datasets.get(dataset), "task", DEFAULT_TASK)
+        return getattr(self.datasets.get(dataset) or CATALOG.get(dataset), "task", DEFAULT_TASK)
 
     def modality(self, dataset: str) -> Modality:
         return (
@@ -191,6 +195,12 @@ class Config(Settings):
         if study.attacker_dataset and {self.modality(name) for name in names} != {"images"}:
             return "attacker_dataset works for images only"
         for recipe in (study.recipe, study.own_recipe):
+            if task_class(self.task(study.dataset)).has_tokens != bool(recipe.fine_tuning):
+                return (
+                    "a recipe with `fine_tuning` goes with texts of the task causal_lm, and only it"
+                )
+            if recipe.fine_tuning:
+                continue
             if modality not in accepted_data(recipe.network):
                 return f"the model {recipe.name} does not suit it: {holds}"
             if not (recipe.estimator or task_class(task := self.task(study.dataset)).has_classes):

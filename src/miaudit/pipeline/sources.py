@@ -40,10 +40,18 @@ def recipe_contents(recipe: Recipe) -> dict[str, object]:
     identity = recipe.identity()
     if isinstance(network := recipe.network, Transformer):
         require_extra("transformers", "text")
-        if (folder := Path(network.pretrained)).is_dir():
-            files = {path.name: checksum(path) for path in folder.iterdir() if path.is_file()}
+        if files := _checksums(Path(network.pretrained)):
             identity["network"] = network.model_dump() | {"pretrained": files}
+    if tuning := recipe.fine_tuning:
+        require_extra("transformers" if tuning.adapter is None else "peft", "text")
+        if files := _checksums(Path(tuning.base or "")):
+            identity["fine_tuning"] = tuning.model_dump() | {"base": files}
     return identity
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    """Return those of a folder's files, and none for a name on the hub."""
+    return {path.name: checksum(path) for path in folder.glob("*") if path.is_file()}
 
 
 def _user_files(name: str, file: UserData) -> list[Path]:

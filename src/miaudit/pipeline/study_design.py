@@ -34,7 +34,7 @@ class StudyDesign(Design):
         self.task, self.modality = config.task(study.dataset), config.modality(study.dataset)
         self.by_person = bool(getattr(config.datasets.get(study.dataset), "person", None))
         recipes = {"target": study.recipe, "references": study.own_recipe}
-        self.gradients = frozenset(whose for whose, own in recipes.items() if not own.estimator)
+        self.gradients = frozenset(whose for whose, own in recipes.items() if own.is_network)
         self.recipe_key, self.model = recipe_key, cache(self.model)  # type: ignore[method-assign, assignment]
         data = data_key(study.dataset)
         other = data_key(study.attacker_dataset) if study.attacker_dataset else None
@@ -46,6 +46,8 @@ class StudyDesign(Design):
         spec = SplitSpec(key=key, data=data, attacker_data=other, settings=study.split, seed=seed)
         self.split = graph.add(spec, self.data, self.label).key
         self.target = self.model("decoy" if study.control else "target", recipe=study.recipe)
+        if tuning := study.recipe.fine_tuning:
+            self.base = self.model("base", recipe=Recipe(fine_tuning=tuning.untuned()))
 
     def setups(self, needs: Needs) -> Setups:
         if needs.online and not (needs.source == "online" and needs.learns):

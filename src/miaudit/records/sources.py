@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 def read_source(source: Any, name: str, settings: AuditSettings, expects: Expectation) -> Records:
     """Read the members, non-members or population. `name` says which, for messages."""
+    if isinstance(source, Records):
+        return source
     if isinstance(source, str | os.PathLike):
         return _read_path(Path(source), settings, expects)
     if isinstance(source, pd.DataFrame):

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from miaudit.config.queries import Leaves, Stationarity
 from miaudit.data.inputs import Inputs, take
 from miaudit.data.splits import load_split
 from miaudit.errors import InapplicableError
+from miaudit.models.language import LanguageModel
 from miaudit.signals.table import ScoreTable, save_table
 from miaudit.specs import ScoreSpec
 from miaudit.store.entries import Store
@@ -40,6 +42,8 @@ def inspect_file(store: Store, spec: ScoreSpec) -> None:
             values = _solve_leaves(store, spec, spec.query, fitted, rows)
         elif isinstance(spec.query, Stationarity):
             values = _regress_weights(spec.query, fitted, rows)
+        elif isinstance(fitted.model, LanguageModel):
+            findings = _search_tokenizer(fitted.model, take(examples.inputs, rows))
         else:
             values, findings = _search_contents(fitted, rows)
     except InapplicableError as error:
@@ -143,6 +147,16 @@ def _search_contents(fitted: Fitted, rows: Ints) -> tuple[Floats, dict[str, obje
         "unseen": stored.unseen,
         "holds_trees": stored.holds_trees,
     }
+
+
+def _search_tokenizer(model: LanguageModel, inputs: Inputs) -> dict[str, object]:
+    """Return the owners of each token that was added to the base model's vocabulary."""
+    owners = defaultdict(list)
+    for candidate, tokens in enumerate(model.learnt_tokens(inputs)):
+        for token in tokens.tolist():
+            owners[token].append(candidate)
+    strings = [("The tokenizer", own) for own in owners.values() if len(own) <= MOST_OWNERS]
+    return {"rows": [], "strings": strings, "unseen": [], "holds_trees": False}
 
 
 def _rare_strings(stored: "Stored") -> list[tuple[str, list[int]]]:

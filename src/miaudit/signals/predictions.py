@@ -12,8 +12,8 @@ from miaudit.training.entries import trained_on
 from miaudit.training.fitting import load_fitted
 
 
-def score_fitted(store: Store, spec: ScoreSpec) -> None:
-    fitted, started = load_fitted(store, spec.model), time.perf_counter()
+def score_fitted(store: Store, spec: ScoreSpec, device: str) -> None:
+    fitted, started = load_fitted(store, spec.model, device), time.perf_counter()
     examples, rows = fitted.examples, load_split(store, spec.split).pools[spec.pool][: spec.limit]
     views = spec.query.views if isinstance(spec.query, Logits) else 1
     values, tokens = fitted.on_views(rows, views, derive_seed(spec.view_seed, spec.pool))

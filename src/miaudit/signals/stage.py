@@ -38,7 +38,7 @@ def score_models(store: Store, specs: list[ScoreSpec], device: str) -> None:
         elif kind in ("logits", "prediction") and not is_own:
             from miaudit.signals.predictions import score_fitted
 
-            score_fitted(store, spec)
+            score_fitted(store, spec, device)
         else:
             querier().score(spec)
         progress.advance()

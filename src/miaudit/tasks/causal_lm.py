@@ -71,5 +71,5 @@ class CausalLm(Task):
             raise model.error("gives log-probabilities that are not finite. Did it diverge?")
         return text_values(tokens, predictions["compressed_length"])
 
-    def targets(self, labels: Array) -> Array:
-        return labels
+    def targets(self, labels: Array) -> None:
+        return None

@@ -1,12 +1,14 @@
 """Models that a training function makes: an audit's references, and a study's estimators.
 
-A study's estimator is stored as a skops file. An audit's reference may be any object, so only its
-training rows are stored, and it is trained again in the rare case that it is needed again.
+A study's estimator is stored as a skops file, and its language model as weights. An audit's
+reference may be any object, so only its training rows are stored, and it is trained again in the
+rare case that it is needed again.
 """
 
 import time
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,7 @@ def fit_models(
     rows: dict[ModelSpec, Ints],
     then: Callable[[ModelSpec], None],
     cores: int,
+    device: str,
 ) -> None:
     """Train each spec on its rows, and call `then` while the store holds the model in memory."""
     examples, progress = load_examples(store, data), Progress("Training", len(rows), every=2)
@@ -43,12 +46,14 @@ def fit_models(
     def fit(spec: ModelSpec) -> None:
         started = time.perf_counter()
         seed = derive_seed("model", spec.seed, spec.role, spec.index)
-        fitted = _fit(functions[spec], examples, rows[spec], seed)
+        checkpoint = store.checkpoint(spec.key).with_suffix(".pt")
+        fitted = _fit(functions[spec], examples, rows[spec], seed, device, checkpoint)
         facts = {"seconds": time.perf_counter() - started, "data": data, "seed": seed}
         facts["noted_share"] = noted_share(fitted.model, len(rows[spec]))
         _save(store, spec, fitted, rows[spec], facts)
         store.hold("models", spec.key, fitted, store.facts("models", spec.key))
         then(spec)
+        checkpoint.unlink(missing_ok=True)
 
     if not all(function.in_threads for function in functions.values()):
         for spec in rows:
@@ -69,7 +74,7 @@ def fit_models(
             progress.advance()
 
 
-def load_fitted(store: Store, key: str) -> Fitted:
+def load_fitted(store: Store, key: str, device: str = "cpu") -> Fitted:
     if fitted := store.held("models", key):
         return fitted
     facts = store.facts("models", key)
@@ -77,9 +82,14 @@ def load_fitted(store: Store, key: str) -> Fitted:
     if facts["function"]:
         rows = load_array(store, key, "rows")
         assert rows is not None
-        fitted = _fit(store.held("models", facts["function"]), examples, rows, facts["seed"])
+        function = store.held("models", facts["function"])
+        fitted = _fit(function, examples, rows, facts["seed"], device)
         store.hold("models", key, fitted, facts)
         return fitted
+    if "fine_tuning" in facts["recipe"]:
+        from miaudit.training.language_models import load_tuned
+
+        return Fitted(load_tuned(store, key, device), examples)
     from miaudit.models.estimator import Estimator
     from miaudit.models.skops_file import load_skops
 
@@ -93,19 +103,36 @@ def load_fitted(store: Store, key: str) -> Fitted:
 def _function(store: Store, spec: ModelSpec, examples: Examples) -> TrainingFunction:
     if spec.function:
         return store.held("models", spec.function)
+    if spec.recipe.fine_tuning:
+        from miaudit.models.causal.model import Tuner
+
+        return Tuner.of(spec.recipe.fine_tuning).function()
     from miaudit.models.estimator import configured
 
     assert spec.recipe.estimator is not None
     return configured(spec.recipe.estimator, examples.task.name, len(examples.task.class_names))
 
 
-def _fit(function: TrainingFunction, examples: Examples, rows: Ints, seed: int) -> Fitted:
+def _fit(
+    function: TrainingFunction,
+    examples: Examples,
+    rows: Ints,
+    seed: int,
+    device: str,
+    checkpoint: Path | None = None,
+) -> Fitted:
     task = examples.task
     rows = rows[task.can_learn(examples.labels[rows])]
-    weighted = {} if examples.weights is None else {"weights": examples.weights[rows]}
+    options: dict[str, Any] = (
+        {} if examples.weights is None else {"weights": examples.weights[rows]}
+    )
+    if function.resumes:
+        from miaudit.training.hardware import choose_device
+
+        options |= {"device": choose_device(device), "checkpoint": checkpoint}
     try:
         model = function.train(
-            take(examples.inputs, rows), task.targets(examples.labels[rows]), seed, **weighted
+            take(examples.inputs, rows), task.targets(examples.labels[rows]), seed, **options
         )
     except (AuditError, OSError, MemoryError):
         raise
@@ -124,6 +151,12 @@ def _save(store: Store, spec: ModelSpec, fitted: Fitted, rows: Ints, facts: dict
         entry.facts |= facts | {"format_version": FORMAT_VERSION, "function": spec.function}
         entry.facts |= {"role": spec.role, "index": spec.index, "arrays": arrays}
         if spec.function:
+            return
+        if spec.recipe.fine_tuning:
+            from miaudit.training.language_models import save_tuned
+
+            entry.facts["recipe"] = spec.recipe.identity()
+            save_tuned(fitted.model, entry.folder, is_base=spec.role == "base")
             return
         import skops.io
 

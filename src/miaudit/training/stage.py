@@ -23,12 +23,13 @@ def train_models(
     lacking = [spec for spec in specs if not store.has("models", spec.key)]
     log.debug("%d of %d models are already in the store", len(specs) - len(lacking), len(specs))
     # The libraries take seconds to import, which a job with nothing to do should not pay.
-    if lacking and (lacking[0].function or lacking[0].recipe.estimator):
+    if lacking and (lacking[0].function or not lacking[0].recipe.is_network):
         from miaudit.training.fitting import fit_models
 
         split = load_split(store, lacking[0].split)
         rows = {spec: training_rows(store, split, spec) for spec in lacking}
-        fit_models(store, split.data, rows, lambda spec: then([spec]), cores)
+        rows |= {spec: rows[spec][:0] for spec in lacking if spec.role == "base"}
+        fit_models(store, split.data, rows, lambda spec: then([spec]), cores, device)
         lacking = []
     elif lacking:
         from miaudit.training.hardware import choose_device
@@ -38,7 +39,8 @@ def train_models(
         log.debug(title)
         Shard(store, lacking, choose_device(device)).train(title)
     for spec in specs:
-        if not spec.function:  # an audit's controls check its references
+        # An audit's controls check its references, and a language model has no accuracy.
+        if not (spec.function or spec.recipe.fine_tuning):
             _check_accuracy(store, spec)
     then(lacking)
 

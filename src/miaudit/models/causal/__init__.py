@@ -1,0 +1,1 @@
+"""Causal language models from transformers and PEFT: loading, scoring and fine-tuning them."""
