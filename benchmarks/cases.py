@@ -31,6 +31,14 @@ def read_adult(data_dir: Path) -> Pair:
     return inputs, (adult[14] == ">50K").to_numpy(int)
 
 
+def read_housing(data_dir: Path) -> Pair:
+    """Californian districts, standardised, and their prices, from `housing/housing.csv`."""
+    housing = pd.read_csv(data_dir / "housing/housing.csv").dropna()
+    prices = housing.pop("median_house_value").to_numpy() / 1e5
+    inputs = pd.get_dummies(housing).to_numpy(float)
+    return (inputs - inputs.mean(axis=0)) / inputs.std(axis=0), prices
+
+
 def make_case(name: str, data_dir: Path, seed: int) -> tuple[BaseEstimator, Pair, Pair]:
     """The fitted model, its members and as many non-members."""
     if name == "mlp":
@@ -46,16 +54,13 @@ def make_case(name: str, data_dir: Path, seed: int) -> tuple[BaseEstimator, Pair
 
 
 def make_regression_case(name: str, data_dir: Path, seed: int) -> tuple[BaseEstimator, Pair, Pair]:
-    """The same for a regressor of 5,000 Californian districts, from `housing/housing.csv`."""
-    housing = pd.read_csv(data_dir / "housing/housing.csv").dropna()
-    prices = housing.pop("median_house_value").to_numpy() / 1e5
-    inputs = pd.get_dummies(housing).to_numpy(float)
+    """The same for a regressor of 5,000 Californian districts."""
     model = {
         "forest": RandomForestRegressor(50),
         "boosting": HistGradientBoostingRegressor(max_iter=200, early_stopping=False),
         "mlp": MLPRegressor(hidden_layer_sizes=(128, 64), max_iter=150),
     }[name]
-    return fit_case(model, (inputs - inputs.mean(axis=0)) / inputs.std(axis=0), prices, 5_000, seed)
+    return fit_case(model, *read_housing(data_dir), 5_000, seed)
 
 
 def fit_case(
@@ -64,8 +69,9 @@ def fit_case(
     """Fit the model on `size` random records, and hold out as many."""
     rows = np.random.default_rng(seed).permutation(len(inputs))
     members, nonmembers = ((inputs[own], labels[own]) for own in np.split(rows[: 2 * size], 2))
+    seeds = {name: seed for name in model.get_params() if name.endswith("random_state")}
     with warnings.catch_warnings(action="ignore"):
-        return model.set_params(random_state=seed).fit(*members), members, nonmembers
+        return model.set_params(**seeds).fit(*members), members, nonmembers
 
 
 def save_case(name: str, data_dir: Path, seed: int, folder: Path) -> None:

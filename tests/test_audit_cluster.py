@@ -85,6 +85,12 @@ def test_jobs_give_the_local_figures_and_their_references_are_reused(monkeypatch
     assert b"sklearn.tree._tree" not in requests[0]["bytes"]  # the target's own trees
 
 
+@slow
+def test_fold_models_train_as_jobs_too(monkeypatch, requests):
+    assert_same_as_local(monkeypatch, fitted(forest(), MEMBERS), MEMBERS)
+    assert len(requests) == 1
+
+
 def test_a_missing_profile_and_an_unsavable_recipe_submit_nothing(requests):
     model, lock = fitted(forest(), MEMBERS), threading.Lock()
     with pytest.raises(AuditError, match=r"no Snakemake profile .*nowhere"):

@@ -35,6 +35,7 @@ GUIDES = [
     ROOT / "docs/model-files.md",
     ROOT / "docs/frameworks.md",
     ROOT / "docs/people.md",
+    ROOT / "docs/no-hold-out.md",
     ROOT / "docs/studies.md",
 ]
 

@@ -16,6 +16,7 @@ import pytest
 from cases import make_case, make_regression_case
 from growth import audit_cost
 from helpers import overlay_file, plan_of, snakemake, tiny
+from no_hold_out import CASES, compare
 
 import miaudit
 from miaudit.data.dataset import Dataset, save_dataset
@@ -176,3 +177,11 @@ def test_an_audit_finds_a_regressors_members(tmp_path, name, least):
     means = pd.concat(rows).groupby("attack")[[LOWEST, LOW, "auc"]].mean()
     print(name, means.round(3), sep="\n")
     assert (means.loc["rotation_online"] >= list(least)).all()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_estimate_for_a_recipe_is_near_an_audit_with_a_hold_out(name):
+    found = compare(name, local(name.partition("_")[0]).parent, 3_000, seed=0)
+    assert found["recipe"]["verdict"] != "confounded"
+    most = 0.04 if name == "housing_boosting" else 0.02  # the guide states this overestimate
+    assert -0.02 <= found["recipe"]["auc"] - found["model"]["auc"] <= most

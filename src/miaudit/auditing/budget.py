@@ -1,16 +1,40 @@
 """Sharing a query budget among the attacks that ask about more than the records themselves."""
 
+from miaudit.arrays import Mask
 from miaudit.attacks.base import ANY_ALLOWANCE, BaseAttack
 from miaudit.attacks.registry import make_attack
+from miaudit.auditing.candidates import Candidates
+from miaudit.auditing.folds import FEWEST_A_SIDE
+from miaudit.auditing.unused_columns import is_table
 from miaudit.config.audit import AuditSettings
 from miaudit.config.queries import Walks
+from miaudit.data.features import Features
+from miaudit.data.inputs import take
 from miaudit.errors import AuditError
+from miaudit.evaluation.blind import blind_test
 from miaudit.extraction.distance import RANDOM_GOALS
 from miaudit.pipeline.overlay import merge
 
 MOST_VIEWS = 16
 DEFAULT_VIEW_QUERIES = 150_000
 DEFAULT_WALK_QUERIES = 1_000_000
+SHARE_FOR_COLUMNS = 0.2  # of the budget, at least, to look for unused columns
+DIFFERENCE_LEVEL = 0.02  # above the blind control's, which also sees the labels and the references
+MOST_COMPARED_RECORDS = 60_000
+
+
+def queries_for_columns(candidates: Candidates, member: Mask, budget: int) -> int:
+    """Return how much of the budget goes to looking for the columns that the model does not use.
+
+    None of it does unless the two files differ, since only then can such a column confound them.
+    """
+    member = member[: min(budget, MOST_COMPARED_RECORDS)]
+    if not is_table(candidates.inputs) or min(member.sum(), (~member).sum()) < FEWEST_A_SIDE:
+        return 0
+    inputs = take(candidates.inputs, slice(len(member)))
+    if blind_test(Features(inputs)(inputs), member).p_value > DIFFERENCE_LEVEL:
+        return 0
+    return int(max(SHARE_FOR_COLUMNS * budget, (budget - candidates.count) / 2))
 
 
 def share_out(

@@ -21,6 +21,7 @@ from miaudit.evaluation.summary import load_summary
 from miaudit.evaluation.worst_case import references_to_pool
 from miaudit.pipeline.planner import Planner
 from miaudit.report.results import PARTICULAR_TO_THE_RUN, load_results
+from miaudit.report.verdict_text import failed_controls
 from miaudit.specs import ModelSpec, ReportSpec, Result, VerdictSpec
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ def conclude(prepared: Prepared, settings: AuditSettings, out: Path) -> Audit:
     """Run the audit, and write its result into `out`."""
     found = run_audit(prepared, settings)
     summary = found.summary | {"recipe": None}
-    if summary["cause"] == "blind" and prepared.of_recipe and settings.references != 0:
+    if "blind" in failed_controls(summary) and prepared.of_recipe and settings.references != 0:
         log.info("The members and the non-members differ, so the recipe is audited too")
         try:
             summary["recipe"] = run_audit(prepared.of_recipe(), settings, is_aside=True).summary

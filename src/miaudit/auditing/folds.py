@@ -11,7 +11,7 @@ from miaudit.auditing.candidates import Candidates
 from miaudit.config.audit import AuditSettings
 from miaudit.data.people import Units, shuffled, whole_units
 from miaudit.errors import AuditError
-from miaudit.seeds import generator
+from miaudit.seeds import derive_seed, generator
 from miaudit.specs import Role
 
 FEWEST_A_SIDE = 10  # members, and non-members
@@ -23,7 +23,9 @@ FEWER_REFERENCES = 6  # with many candidates, these give a scorer of class logit
 DEFAULT_OFFLINE_REFERENCES = 5
 FEWEST_FOR_OFFLINE = 40
 CLOSE_ENOUGH = 0.05
-RECIPE_FOLDS = 5
+FOLD_MODELS = 8  # without a hold-out; each trains on all but one fold of the members
+RECIPE_REFERENCE_FOLDS = 4  # as in an audit that holds out a quarter of the records
+FEWEST_WITHOUT_HOLD_OUT = FEWEST_A_SIDE * RECIPE_REFERENCE_FOLDS
 
 
 @dataclass(frozen=True)
@@ -93,14 +95,18 @@ def recipe_sets(
     candidates: Candidates, needs: Sequence[Needs], has_classes: bool, settings: AuditSettings
 ) -> dict[Role, list[Ints]]:
     """The rows of the fold models and of their references, where every candidate is a member."""
-    blocks = max(2, round((settings.references or 0) / RECIPE_FOLDS))
-    folds = Folds(RECIPE_FOLDS, RECIPE_FOLDS - 1, 1 + blocks)
+    blocks = max(2, (settings.references or 0) // RECIPE_REFERENCE_FOLDS)
+    of_references = Folds(RECIPE_REFERENCE_FOLDS, RECIPE_REFERENCE_FOLDS - 1, blocks)
+    of_fold_models = Folds(FOLD_MODELS, FOLD_MODELS - 1, 1)
     strata = candidates.labels if has_classes else np.zeros_like(candidates.labels)
-    sets = list(_online_sets(candidates, folds, strata, settings.seed))
-    online = [] if settings.references == 0 else sets[RECIPE_FOLDS:]
+    # A seed of their own, so that no reference's members say anything of a fold model's.
+    seed = derive_seed("fold models", settings.seed)
+    online = list(_online_sets(candidates, of_references, strata, settings.seed))
+    if settings.references == 0:
+        online = []
     is_calibrated = any(each.calibrated for each in needs)
     return {
-        "shadow": sets[:RECIPE_FOLDS],
+        "shadow": list(_online_sets(candidates, of_fold_models, strata, seed)),
         "online": online if is_calibrated else online[:1],
         "reference": [],
     }

@@ -11,7 +11,7 @@ import numpy as np
 from miaudit.arrays import Floats
 from miaudit.attacks.base import ANY_ALLOWANCE
 from miaudit.attacks.registry import make_attack
-from miaudit.auditing.budget import share_out
+from miaudit.auditing.budget import queries_for_columns, share_out
 from miaudit.auditing.candidates import Candidates
 from miaudit.auditing.file_attacks import with_file_attacks
 from miaudit.auditing.folds import can_go_offline, fewest_references, recipe_sets, training_sets
@@ -21,6 +21,7 @@ from miaudit.auditing.recipe_design import RecipeDesign
 from miaudit.auditing.references import TrainedReferences
 from miaudit.auditing.running import make
 from miaudit.auditing.store import AuditStore
+from miaudit.auditing.unused_columns import find_unused_columns
 from miaudit.config.audit import AuditSettings, Release
 from miaudit.config.tasks import DEFAULT_TASK, task_class
 from miaudit.data.dataset import check_size
@@ -30,6 +31,7 @@ from miaudit.errors import AuditError
 from miaudit.models.base import Model, TrainingFunction
 from miaudit.pipeline.planner import Planner
 from miaudit.records.joining import join
+from miaudit.records.labels import Labels
 from miaudit.records.sources import read_source
 from miaudit.records.weights import sample_weights
 from miaudit.signals.table import load_signals
@@ -50,7 +52,14 @@ def prepare(
     store: AuditStore,
 ) -> Prepared:
     """Prepare an audit of the model or, if the sources have no non-members, of its recipe."""
-    target, candidates, membership = _ask_target(model, sources, settings)
+    labels, candidates, membership = _read_records(model, sources, settings)
+    for_columns = None
+    if budget := settings.query_budget:
+        for_columns = queries_for_columns(candidates, membership.member, budget)
+        settings = settings.model_copy(update={"query_budget": budget - for_columns})
+    target = _ask_target(model, labels, candidates, membership, settings)
+    if for_columns != 0:
+        target.examples.unused_columns = find_unused_columns(target, for_columns, settings.seed)
     asked = target, function, candidates, membership, settings, store
     prepared = _plan(*asked, has_population="population" in sources and membership.has_hold_out)
     return replace(prepared, of_recipe=partial(prepare_recipe, *asked))
@@ -145,6 +154,7 @@ def _plan(
         sizes,
         recipe=function.name if function else "",
         caveats=[*([function.caveat] if function and function.caveat else []), *task.caveats],
+        unused_columns=len(target.examples.unused_columns),
         hashes={"records": candidates.key, "answers": design.fingerprint},
     )
 
@@ -155,9 +165,9 @@ def _most_given(model: Model, labels_only: bool) -> Release:
     return "labels" if labels_only else "answers"
 
 
-def _ask_target(
+def _read_records(
     model: Model, sources: Mapping[str, Any], settings: AuditSettings
-) -> tuple[Fitted, Candidates, Membership]:
+) -> tuple[Labels, Candidates, Membership]:
     expects = model.expects
     settings = settings.model_copy(update={"task": model.task})
     records = join(
@@ -168,8 +178,18 @@ def _ask_target(
     kind.check_label_count(records.labels.size // len(records))
     labels = kind.read_labels(records, model.classes)
     weights = sample_weights(records, labels.codes, settings.weight)
-    candidates, membership = separate(records, labels, settings, weights)
-    del records  # the candidates are a copy
+    return labels, *separate(records, labels, settings, weights)
+
+
+def _ask_target(
+    model: Model,
+    labels: Labels,
+    candidates: Candidates,
+    membership: Membership,
+    settings: AuditSettings,
+) -> Fitted:
+    """Query the model on as many candidates as the budget allows."""
+    kind = task_class(model.task or DEFAULT_TASK)
     budget = settings.query_budget or candidates.count
     sample = membership.first(budget, BEYOND_THE_BUDGET)
     attacked, members = len(sample.about), sample.member.sum()
@@ -185,8 +205,7 @@ def _ask_target(
         candidates.inputs, of_label[candidates.labels], task, attacked, settings.id_columns
     )
     examples.weights = candidates.weights
-    target = Fitted(model, examples, task.values(model, predictions), task.tokens(predictions))
-    return target, candidates, membership
+    return Fitted(model, examples, task.values(model, predictions), task.tokens(predictions))
 
 
 def _closest(

@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 
 from miaudit.arrays import Array, Floats, Ints, Mask
 from miaudit.auditing.candidates import Candidates
-from miaudit.auditing.folds import FEWEST_A_SIDE, MOST_FOLDS, RECIPE_FOLDS
+from miaudit.auditing.folds import FEWEST_A_SIDE, FEWEST_WITHOUT_HOLD_OUT, MOST_FOLDS
 from miaudit.auditing.people import find_people
 from miaudit.config.audit import AuditSettings
 from miaudit.data.columns import plain_name
@@ -25,7 +25,6 @@ from miaudit.records.records import Records
 from miaudit.seeds import generator
 from miaudit.store.keys import make_key
 
-FEWEST_WITHOUT_HOLD_OUT = FEWEST_A_SIDE * RECIPE_FOLDS
 IN_BOTH, REPEATED, SURPLUS = "in both files", "repeats an earlier row", "surplus non-member"
 SPLIT_BY_ROW = "non-members of a split by row"
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from miaudit.arrays import Array, Ints
-from miaudit.auditing.folds import FEWEST_A_SIDE, RECIPE_FOLDS
+from miaudit.auditing.folds import FEWEST_A_SIDE, FEWEST_WITHOUT_HOLD_OUT
 from miaudit.auditing.score_files import ScoreFile
 from miaudit.config.audit import AuditSettings
 from miaudit.data.person_ids import person_ids
@@ -63,7 +63,7 @@ def find_people(records: Records, contents: Ints, settings: AuditSettings) -> Pe
     people = _on_both_sides(codes := _numbered(ids, contents), source)
     members, others = _sides(codes, source)
     if people.is_split_by_row or not others:
-        is_enough = len(members) >= FEWEST_A_SIDE * RECIPE_FOLDS
+        is_enough = len(members) >= FEWEST_WITHOUT_HOLD_OUT
     else:
         is_enough = min(len(members - others), len(others - members)) >= FEWEST_A_SIDE
     if not is_enough:

@@ -23,6 +23,8 @@ class Prepared:
     """What the references are."""
     caveats: list[str] = field(default_factory=list)
     hashes: dict[str, Any] = field(default_factory=dict)
+    unused_columns: int = 0
+    """How many columns the model was found not to use. A column's name may hold a private value."""
     of_recipe: Callable[[], "Prepared"] | None = None
     """Prepares an audit of the recipe, on the members alone. It asks the model nothing more."""
 

@@ -54,6 +54,7 @@ def summarise(
             **verdict["references"],
         },
         "fold_models": len(design.fold_models()),
+        "unused_columns": prepared.unused_columns,
         "caveats": prepared.caveats,
         "unit_notes": list(prepared.membership.notes),
         "settings": settings.model_dump(mode="json", exclude=UNSTATED, exclude_defaults=True)

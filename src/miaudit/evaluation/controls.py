@@ -74,12 +74,21 @@ def is_the_references_mean(target: Floats, references: Floats) -> bool:
     return bool(np.abs(target - centre).mean() < REFIT_DISTANCE * nearest)
 
 
-def expected_leak_test(target: Scored, references: Sequence[Scored]) -> float:
-    """Whether one attack finds far less in the target than in the references, by AUC or by TPR."""
+def expected_leak_test(
+    target: Scored,
+    references: Sequence[Scored],
+    by_model: Floats | None = None,
+    least_gap: float = TOLERATED_AUC_GAP,
+) -> float:
+    """Whether one attack finds far less in the target than in the references, by AUC or by TPR.
+
+    `by_model` has the AUCs of single models, where the references are pooled already.
+    """
     areas = np.array([auc(each.member, each.scores) for each in references])
     error = np.sqrt(_auc_variance(target) + _auc_variance(references[0]) / len(references))
-    tolerated = max(TOLERATED_AUC_GAP, TOLERATED_SHARE_OF_LEAK * (areas.mean() - 0.5))
-    by_auc = _p_value(areas.mean() - auc(target.member, target.scores), tolerated, error, areas)
+    tolerated = max(least_gap, TOLERATED_SHARE_OF_LEAK * (areas.mean() - 0.5))
+    gap = areas.mean() - auc(target.member, target.scores)
+    by_auc = _p_value(gap, tolerated, error, areas if by_model is None else by_model)
     found, expected = (tpr_interval(pooled_roc(each), FPR) for each in ([target], references))
     return 0.0 if expected[0] > max(TOLERATED_TPR, 1.5 * found[1]) else by_auc
 

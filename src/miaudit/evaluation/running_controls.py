@@ -81,8 +81,8 @@ def run_controls(
     fit = accuracy = None
     if task.utility_name:  # bare outputs have none
         utilities = np.array([task.utility(each, labels) for each in values])
-        on_members, fit = _utility_control(utilities, member, inside, units)
-        on_others, accuracy = _utility_control(utilities, ~member, ~inside, units)
+        on_members, fit = utility_control(utilities, member, inside, units)
+        on_others, accuracy = utility_control(utilities, ~member, ~inside, units)
         if fit is None and base is not None:
             fit = float((utilities[0] - task.utility(base, labels))[member].mean() > 0)
         elif task.needs_labels and (fit is None or spec.substitute):
@@ -114,7 +114,7 @@ def size_control(store: Store, spec: VerdictSpec) -> float | None:
     return float(own <= 1 + TOLERATED_SURPLUS)
 
 
-def _utility_control(
+def utility_control(
     utilities: Floats, side: Mask, used: Mask, units: Units
 ) -> tuple[float, float] | tuple[None, None]:
     """Return the references' utility on `side` where `used`, and a p-value for the target's."""

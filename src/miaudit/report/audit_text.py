@@ -369,6 +369,11 @@ def assumptions(summary: Summary) -> list[str]:
             lines.append(f"A mismatch in size: a {sizes} That can understate the risk.")
         else:
             lines.append(f"A {sizes}")
+    if count := summary["unused_columns"]:
+        lines.append(
+            f"Changing {count:,} of the columns did not change the model's answers, so a "
+            "difference between records in those was ignored."
+        )
     lines += [f"Set aside: {count:,} rows ({why})." for why, count in summary["set_aside"].items()]
     return [*lines, *summary["caveats"]]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,8 @@ class Examples:
 
     weights: Floats | None = None
     """The records' sample weights, which only training and the blind control read."""
+    unused_columns: Sequence[str] = ()
+    """Those that the target does not use. They are no part of `features`."""
 
     def __init__(
         self, inputs: Inputs, labels: Array, task: Task, donors: int, id_columns: Sequence[str] = ()
@@ -42,6 +45,7 @@ class Examples:
         """Return the examples at `rows`, whose `inputs` the caller has taken."""
         examples = Examples(inputs, self.labels[rows], self.task, donors, list(self._id_columns))
         examples.weights = None if self.weights is None else self.weights[rows]
+        examples.unused_columns = self.unused_columns
         return examples
 
     @cached_property
@@ -72,7 +76,11 @@ class Examples:
         width = features(take(inputs, slice(1))).size
         rows = features(take(inputs, slice(max(1_000, FEATURE_NUMBERS // width))))
         names = ["pixels"] * width if features.are_images else features.encoding.sources
-        return rows.reshape(len(rows), -1), list(map(str, names))
+        rows, names = rows.reshape(len(rows), -1), list(map(str, names))
+        if not self.unused_columns:
+            return rows, names
+        is_used = ~np.isin(names, self.unused_columns)
+        return rows[:, is_used], list(compress(names, is_used))
 
     def variation(self, rows: Ints, view: int, seed: int) -> Inputs:
         """The records with some of their values replaced by another record's, so all stay valid."""
