@@ -161,3 +161,9 @@ def test_the_attacks_run_in_a_study_and_are_at_chance_on_a_control(
 def test_a_linear_booster_is_audited_and_its_file_does_not_pass(tmp_path):
     model = fitted(XGBClassifier(booster="gblinear", n_estimators=5), FILES[0])
     assert "file" in audit(tmp_path, model, *FILES, fail_above=0.9).summary["gate"]["reasons"]
+
+
+def test_a_file_that_holds_records_fails_though_the_files_are_swapped(tmp_path):
+    result = audit(tmp_path, fitted(SVC(gamma=3), FILES[0]), *FILES[::-1], fail_above=0.9)
+    assert result.summary["gate"]["outcome"] == "failed"
+    assert "probably swapped" in str(result)

@@ -109,7 +109,8 @@ def size_control(store: Store, spec: VerdictSpec) -> float | None:
     tables = spec.target, *spec.folds, *spec.references
     models = (store.facts("scores", key)["asked"] for key in tables)
     own, *theirs = (store.facts("models", key).get("noted_share") for key in models)
-    if own is None or None in theirs or max(theirs) > 1:  # as with a recipe that oversamples
+    # A recipe that oversamples notes more records than it is given.
+    if own is None or not all(each is not None and each <= 1 for each in theirs):
         return None
     return float(own <= 1 + TOLERATED_SURPLUS)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from miaudit.arrays import Array, auc
+from miaudit.arrays import Array, Ints, Mask, auc
 from miaudit.attacks.folds import sides
 from miaudit.attacks.stage import load_objection
 from miaudit.config.tasks import task_class
@@ -82,10 +82,7 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
     has_tokens = task_class(table.task).has_tokens
     known = load_annotations(store, spec.split)
     known.setdefault("copies", np.ones(len(known["member"]), int))
-    stored = None
-    if spec.contents:
-        people = None if split.people is None else split.units("candidates").numbers()
-        stored = count_stored(store, spec.contents, known["member"], known["copies"], people)
+    searched = known["member"], known["copies"]
     if names := store.facts("data", split.data[0])["class_names"]:
         known["class"] = np.array(names)[table.labels]
     count = len(next(iter(outcomes.values())).scores)
@@ -107,8 +104,9 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
     if spec.release == "file" and queries and not has_tokens:
         answers = whole if len(queries) == len(outcomes) else _judge(queries, known, controls)
         whole = _at_least(whole, answers)
-    verdict = Verdict("leak", "high") if stored and stored.count else whole.verdict
     failed = failed_controls(whole.p_values)
+    stored = _count_stored(store, spec, split, *searched, "swapped" in failed)
+    verdict = Verdict("leak", "high") if stored and stored.count else whole.verdict
     missing = _missing(spec, controls, stored, outcomes, has_tokens)
     # The bound needs independent guesses, so a unit is taken on one side only.
     once = np.resize([True, False, False, True] if spec.folds else [True], count)
@@ -152,6 +150,16 @@ def _summarise(store: Store, spec: VerdictSpec) -> dict[str, Any]:
         "by_class": _listed(whole, "class") if "class" in known else None,
         "by_group": _listed(whole, "group") if "group" in known else None,
     }
+
+
+def _count_stored(
+    store: Store, spec: VerdictSpec, split: Split, member: Mask, copies: Ints, is_swapped: bool
+) -> StoredMembers | None:
+    """Count the members in the file. If the files are swapped, those are the given non-members."""
+    if not spec.contents:
+        return None
+    people = None if split.people is None else split.units("candidates").numbers()
+    return count_stored(store, spec.contents, member ^ is_swapped, copies, people)
 
 
 def _by_person(known: dict[str, Array], people: Units) -> dict[str, Array]:

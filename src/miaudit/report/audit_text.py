@@ -125,8 +125,10 @@ def _stored(summary: Summary) -> tuple[str, list[str]]:
 
 
 def _beside_stored(summary: Summary) -> list[str]:
-    """Give the attacks' figures too, if they show a leak of their own."""
-    if summary["p_value"] > summary["level"] or "blind" in failed_controls(summary):
+    """Give a failed control too, or else the attacks' figures if they show a leak of their own."""
+    if failed := failed_controls(summary):
+        return [_cause(summary, failed[0])]
+    if summary["p_value"] > summary["level"]:
         return []
     return [f"At 1% false alarms, an attacker could name {_true_positives(summary, 0.01)}."]
 
