@@ -86,7 +86,8 @@ def test_an_in_reference_lies_as_far_beyond_the_midpoint_as_an_out_one_falls_sho
     assert comparison.offset(references[0]) == pytest.approx(side * comparison.gap)
 
 
-def test_midpoint_scores_short_and_long_non_members_alike_under_a_better_model():
+def short_and_long_scores(gains):
+    """Midpoint's scores for a model with such gains, where training on a text gains 0.1."""
     lengths, inside = np.tile([4, 100], 500), np.arange(1_000) % 4 < 2
     shared = random_tokens(0, lengths)
 
@@ -96,8 +97,18 @@ def test_midpoint_scores_short_and_long_non_members_alike_under_a_better_model()
         return Tokens.of_lengths(lengths, shared.values + noise)
 
     references = [outputs(model(i, 0.1 * own), own) for i, own in enumerate([inside, ~inside])]
-    trial = Trial(outputs(model(2, np.full(1_000, 0.02))), references)
-    scores, is_long = make_attack("midpoint", {}).score(trial), lengths > 4
+    trial = Trial(outputs(model(2, gains)), references)
+    return make_attack("midpoint", {}).score(trial), lengths > 4
+
+
+def test_short_non_members_do_not_hide_long_members_where_most_texts_are_members():
+    member = np.arange(1_000) >= 100
+    scores, is_long = short_and_long_scores(0.1 * member)
+    assert (scores[member & is_long] > scores[~member].max()).mean() > 0.5
+
+
+def test_midpoint_scores_short_and_long_non_members_alike_under_a_better_model():
+    scores, is_long = short_and_long_scores(np.full(1_000, 0.02))
     assert auc(is_long, scores) == pytest.approx(0.5, abs=0.06)
     assert scores[is_long].std() == pytest.approx(scores[~is_long].std(), rel=0.15)
 

@@ -152,6 +152,34 @@ def test_the_command_takes_tables_in_any_order_of_rows(tmp_path, given, ordinary
     assert "needs the score table" in (tmp_path / "report.html").read_text("utf-8")
 
 
+class WithoutRecipe(Bigrams):
+    def training_function(self):
+        return None
+
+
+def audit_live(folder, model, hold_out=True):
+    sides = (MEMBER, ~MEMBER) if hold_out else (MEMBER,)
+    files = (pd.DataFrame({"text": TEXTS[side]}) for side in sides)
+    return audit(folder, model, *files, text="text", attacks=None, fail_above=0.9)
+
+
+@pytest.mark.parametrize("hold_out", [True, False])
+def test_a_live_model_is_asked_once_about_each_text(tmp_path, hold_out):
+    summary = audit_live(tmp_path, model := Bigrams(TEXTS[MEMBER]), hold_out).summary
+    assert model.asked == (len(TEXTS) if hold_out else MEMBER.sum())
+    assert (summary["risk"], summary["missing"]) == ("high", [])
+    assert summary["verbatim"]["base_members"] is not None
+
+
+def test_without_a_recipe_the_audit_says_so_and_does_not_pass(tmp_path):
+    result = audit_live(tmp_path, model := WithoutRecipe(TEXTS[MEMBER], weight=0.01))
+    assert (result.summary["missing"], result.passed) == (["recipe"], False)
+    assert (result.summary["references"]["count"], result.attack) == (0, "error_zone")
+    assert "understate the risk" in repr(result)
+    with pytest.raises(AuditError, match="Give --recipe or --train"):
+        audit_live(tmp_path, model, hold_out=False)
+
+
 def changed(name, change):
     return lambda frame: frame.assign(**{name: frame[name].map(change)})
 

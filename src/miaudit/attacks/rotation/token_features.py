@@ -27,7 +27,7 @@ class TokenFeatures:
         offset, gap = comparison.offset(self._models[model]), comparison.gap
         factors = np.c_[comparison.context, gap, np.abs(gap), np.abs(offset)]
         features = [
-            comparison.pooled(comparison.evidence(offset)),
+            comparison.scores(offset),
             comparison.pooled_products(factors, offset),
             comparison.pooled_products(np.c_[comparison.context[:, 0], np.abs(offset)], gap),
         ]

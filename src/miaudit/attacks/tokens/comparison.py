@@ -39,18 +39,27 @@ class Comparison:
         return np.add(*(np.tanh((model.values - side) / self._scale) for side in sides))
 
     def evidence(self, offset: Floats) -> Floats:
-        """Return each token's evidence of membership: the weighted sum of its four offsets."""
-        return (self._weights * offset).sum(axis=1)
+        """Return each token's evidence of membership: the weighted sum of its four offsets.
 
-    def pooled(self, per_token: Floats) -> Floats:
-        """Return each text's sum, centred and scaled so that noise is alike at every length."""
-        sums, lengths = self._layout.sum(per_token).T, self._layout.lengths
-        mean = sums.sum(axis=-1, keepdims=True) / lengths.sum()
-        return ((sums - mean * lengths) / np.sqrt(lengths)).T
+        It is centred on its mean, but no higher than half-way from the midpoint to OUT. So
+        non-members stay near 0 at every length, even if most of the texts are members.
+        """
+        evidence = (self._weights * offset).sum(axis=1)
+        of_outside = -(self._weights * self.gap).sum(axis=1).mean()
+        return evidence - min(evidence.mean(), of_outside / 2)
+
+    def scores(self, offset: Floats) -> Floats:
+        """Return each text's sum of evidence, scaled so that noise is alike at every length."""
+        return self._layout.sum(self.evidence(offset)) / np.sqrt(self._layout.lengths)
 
     def pooled_products(self, factors: Floats, per_token: Floats) -> Floats:
-        """Return `pooled` for the product of each column of `factors` with each of `per_token`."""
-        return np.hstack([self.pooled(factor[:, None] * per_token) for factor in factors.T])
+        """Multiply each column of `factors` with each of `per_token`, and sum over each text.
+
+        The products are centred, and the sums are scaled as `scores` are.
+        """
+        sums = np.hstack([self._layout.sum(factor[:, None] * per_token) for factor in factors.T])
+        lengths = self._layout.lengths[:, None]
+        return (sums - lengths * sums.sum(axis=0) / lengths.sum()) / np.sqrt(lengths)
 
     def _discriminant(self) -> Floats:
         """Return Fisher's weights for telling IN from OUT, of shape (context features, 4).

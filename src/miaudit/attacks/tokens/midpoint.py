@@ -26,20 +26,19 @@ class Midpoint(ReferenceAttack):
         references = [each.tokens for each in trial.references]
         base = trial.base.tokens if trial.base else None
         comparison = Comparison(references, trial.trained_on, base)
-        return comparison.pooled(comparison.evidence(comparison.offset(trial.model.tokens)))
+        return comparison.scores(comparison.offset(trial.model.tokens))
 
 
 def token_evidence(
     model: Tokens, references: Sequence[Tokens], trained_on: Mask, base: Tokens | None
 ) -> Floats:
-    """Return how far each token suggests that the model trained on its text. 0 is the average.
+    """Return how far each token suggests that the model trained on its text. 0 is neutral.
 
     This is the token's part in `midpoint`'s score. Without IN and OUT references for each text,
     it is the gain over the base model or, without that too, the log-probability.
     """
     if len(references) and (trained_on.any(axis=0) & ~trained_on.all(axis=0)).all():
         comparison = Comparison(references, trained_on, base)
-        evidence = comparison.evidence(comparison.offset(model))
-    else:
-        evidence = model.log_p - (base.log_p if base else 0)
+        return comparison.evidence(comparison.offset(model))
+    evidence = model.log_p - (base.log_p if base else 0)
     return evidence - evidence.mean()
