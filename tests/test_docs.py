@@ -37,6 +37,7 @@ GUIDES = [
     ROOT / "docs/people.md",
     ROOT / "docs/no-hold-out.md",
     ROOT / "docs/studies.md",
+    ROOT / "docs/token-attacks.md",
 ]
 
 

@@ -246,7 +246,11 @@ def test_refuses_a_classifier(tmp_path, name):
     ],
 )
 def test_reaches_the_figures_on_distilgpt2(tmp_path, kind, references, metric, least):
-    """Targets 0 and 1 chose the attacks' settings, so the other four are reported."""
+    """Targets 0 and 1 chose the attacks' settings, so the other four are reported.
+
+    The folder has base.npz, and full0.npz to lora5.npz in complementary pairs. Each has `signals`
+    of shape (texts, tokens, 4), and each but the base has `member`.
+    """
     folder = Path(os.environ.get("MIAUDIT_DATA_DIR", "data"), "news_tokens")
     if not folder.exists():
         pytest.skip(f"{folder} is absent")
