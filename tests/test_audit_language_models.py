@@ -115,11 +115,15 @@ def test_texts_of_another_source_are_confounded(audit, folders):
     assert (result.verdict, result.summary["cause"]) == ("confounded", "blind")
 
 
-def test_the_recipe_is_audited_without_a_hold_out(audit, folders):
+@pytest.mark.parametrize(
+    ("members", "verdict"),
+    [(MEMBERS, "leak"), pytest.param(OTHERS, "confounded", marks=pytest.mark.slow)],
+)
+def test_the_recipe_is_audited_without_a_hold_out(audit, members, verdict):
     recipe = RECIPE | {"batch_size": 96}
     model = tuned(MEMBERS, **recipe), make_tokenizer()
-    summary = audit(model, others=None, base=folders / "base", recipe=recipe).summary
-    assert (summary["basis"], summary["verdict"]) == ("recipe", "leak"), summary["controls"]
+    summary = audit(model, members, None, base=make_gpt(), recipe=recipe).summary
+    assert (summary["basis"], summary["verdict"]) == ("recipe", verdict)
 
 
 @pytest.mark.parametrize(
@@ -231,6 +235,15 @@ def test_the_news_overlay_compares_all_weights_with_lora(folders, tmp_path):
         table = load_table(plan.store, spec.key)
         values, _ = load_fitted(plan.store, spec.model).on_records(table.records)
         assert values == pytest.approx(table.values[:, 0], abs=1e-5)
+
+
+def test_a_study_reads_its_own_texts(folders, tmp_path):
+    rows = [{"prompt": "ba ", "completion": text} for text in MEMBERS + OTHERS]
+    datasets = {"own": {"kind": "text", "path": write_jsonl(tmp_path / "t.jsonl", rows)}}
+    recipe = {"fine_tuning": RECIPE | {"base": str(folders / "base")}}
+    studies = {"s": {"dataset": "own", "recipe": recipe, "attacks": ["base_ratio"]}}
+    overlay = {"run": ["s"], "seeds": [0], "datasets": datasets, "studies": studies}
+    assert run(plan_of(tmp_path, overlay))["auc"][0] > 0.9
 
 
 def test_a_study_needs_texts_for_fine_tuning():

@@ -78,8 +78,9 @@ def table_of(records: Sequence[Any], source: Path | str) -> pd.DataFrame:
 
 
 def _json_records(lines: list[str], path: Path) -> list[Any]:
-    """Parse a JSON value on each line or, in a .json file, one array of them."""
-    is_array = ".json" in path.suffixes and "".join(lines).lstrip().startswith("[")
+    """Parse a JSON value on each line or one array of them."""
+    first = next(filter(None, map(str.strip, lines)), "")
+    is_array = first == "[" or (".json" in path.suffixes and first.startswith("["))
     records = []
     for above, line in enumerate(["".join(lines)] if is_array else lines):
         try:

@@ -24,12 +24,15 @@ BETTER_THAN_CHANCE_Z, SHUFFLES = 2.0, 50
 REFIT_DISTANCE = 0.25  # as a share of the nearest reference's
 
 
-def utility_test(target: Floats, references: Floats, used: Mask) -> float:
-    """Whether the target's utility is far from that of the references, where they are `used`."""
+def utility_test(target: Floats, references: Floats, used: Mask, slack: float = 0) -> float:
+    """Whether the target's utility is far from that of the references, where they are `used`.
+
+    `slack` is a gap that is to be expected, beyond the tolerated one.
+    """
     gaps = target - references.mean(axis=0, where=used)
     by_model = ((references - target) * used).sum(axis=1) / used.sum(axis=1).clip(min=1)
     error = gaps.std() / np.sqrt(len(gaps))
-    p_value = _p_value(abs(gaps.mean()), TOLERATED_UTILITY_GAP, error, by_model)
+    p_value = _p_value(abs(gaps.mean()), TOLERATED_UTILITY_GAP + slack, error, by_model)
     return min(1, 2 * p_value)
 
 

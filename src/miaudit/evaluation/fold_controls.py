@@ -42,8 +42,9 @@ def run_fold_controls(
     fit = None
     if task.utility_name:  # bare outputs have none
         utilities = np.array([task.utility(each, labels) for each in values[: 1 + count]])
+        slack = _effect_of_size(utilities[1:], inside[:count]) if task.has_tokens else 0
         on_members, fit = utility_control(
-            utilities, np.ones(len(labels), bool), inside[:count], units
+            utilities, np.ones(len(labels), bool), inside[:count], units, slack
         )
         if spec.substitute and task.needs_labels:
             fit = float(controls.beats_chance(task.utility, values[0], labels))
@@ -75,6 +76,12 @@ def run_fold_controls(
         target_auc=auc(member, of_target.scores),
     )
     return Controls(run, None, [], named, expected if spec.references else None, of_folds=True)
+
+
+def _effect_of_size(utilities: Floats, inside: Mask) -> float:
+    """Return about how much better fold models fit their members for having fewer to memorise."""
+    gap = utilities.mean(where=inside) - utilities.mean(where=~inside)
+    return float(max(gap, 0) * (1 - inside.mean()))
 
 
 def _calibrated(margins: Floats, references: Floats, inside: Mask, rises: bool) -> Floats:

@@ -116,13 +116,13 @@ def size_control(store: Store, spec: VerdictSpec) -> float | None:
 
 
 def utility_control(
-    utilities: Floats, side: Mask, used: Mask, units: Units
+    utilities: Floats, side: Mask, used: Mask, units: Units, slack: float = 0
 ) -> tuple[float, float] | tuple[None, None]:
     """Return the references' utility on `side` where `used`, and a p-value for the target's."""
     if not (rows := side & used.any(axis=0)).any():
         return None, None
     own, used_units = units.mean(utilities.T).T[:, rows[units.starts]], used[:, units.starts]
-    p_value = controls.utility_test(own[0], own[1:], used_units[:, rows[units.starts]])
+    p_value = controls.utility_test(own[0], own[1:], used_units[:, rows[units.starts]], slack)
     return float(utilities[1:, rows].mean(axis=0, where=used[:, rows]).mean()), p_value
 
 
