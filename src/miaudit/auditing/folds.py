@@ -16,7 +16,6 @@ from miaudit.specs import Role
 
 FEWEST_A_SIDE = 10  # members, and non-members
 MOST_FOLDS = 8
-MOST_COSTLY_FOLDS = 4
 DEFAULT_REFERENCES = 8
 MANY_CANDIDATES = 10_000
 FEWER_REFERENCES = 6  # with many candidates, these give a scorer of class logits examples enough
@@ -52,8 +51,8 @@ class Folds:
 
 
 def fewest_references(candidates: Candidates) -> int:
-    """Return the size of two blocks of few folds, for references that are costly to train."""
-    return 2 * Folds.of(candidates, 2 * MOST_COSTLY_FOLDS, has_classes=False).folds
+    """Return the fewest references that have the target's size and leave a block to hold out."""
+    return 2 * Folds.of(candidates, None, has_classes=False).folds
 
 
 def can_go_offline(candidates: Candidates) -> bool:
