@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ GUIDES = [
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
-def test_a_guide_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+def test_a_guide_runs_from_top_to_bottom(page, tmp_path, monkeypatch, request):
     """A block that starts with `# NAME.py` or `# NAME.yaml` is saved as that file.
 
     The other Python blocks share one namespace. A `miaudit audit` command has to exit with 0, or
@@ -56,6 +57,9 @@ def test_a_guide_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     for language, block in blocks(page, "(python|yaml|sh)"):
         if name := file_name(block):
             Path(name).write_text(block, "utf-8")
+            if language == "python":  # other guides and tests have modules of the same name
+                sys.modules.pop(Path(name).stem, None)
+                request.addfinalizer(partial(sys.modules.pop, Path(name).stem, None))
         elif language == "python":
             exec(compile(block, page.name, "exec"), namespace)
         elif language == "sh":

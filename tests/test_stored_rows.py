@@ -317,6 +317,9 @@ def test_it_finds_a_name_in_a_vocabulary_and_no_setting():
 class Remote(Model):
     name = "endpoint"
 
+    def __init__(self):
+        super().__init__(None)
+
     def predict_batch(self, inputs):
         raise NotImplementedError
 

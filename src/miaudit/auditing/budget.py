@@ -10,6 +10,7 @@ from miaudit.config.audit import AuditSettings
 from miaudit.config.queries import Walks
 from miaudit.data.features import Features
 from miaudit.data.inputs import take
+from miaudit.data.people import Units
 from miaudit.errors import AuditError
 from miaudit.evaluation.blind import blind_test
 from miaudit.extraction.distance import RANDOM_GOALS
@@ -28,10 +29,12 @@ def queries_for_columns(candidates: Candidates, member: Mask, budget: int) -> in
 
     None of it does unless the two files differ, since only then can such a column confound them.
     """
-    member = member[: min(budget, MOST_COMPARED_RECORDS)]
+    # A person's records are alike, so only the first of each is compared.
+    rows = Units(candidates.units[: len(member)]).starts[: min(budget, MOST_COMPARED_RECORDS)]
+    member = member[rows]
     if not is_table(candidates.inputs) or min(member.sum(), (~member).sum()) < FEWEST_A_SIDE:
         return 0
-    inputs = take(candidates.inputs, slice(len(member)))
+    inputs = take(candidates.inputs, rows)
     if blind_test(Features(inputs)(inputs), member).p_value > DIFFERENCE_LEVEL:
         return 0
     return int(max(SHARE_FOR_COLUMNS * budget, (budget - candidates.count) / 2))

@@ -62,6 +62,8 @@ def prepare(
         target.examples.unused_columns = find_unused_columns(target, for_columns, settings.seed)
     asked = target, function, candidates, membership, settings, store
     prepared = _plan(*asked, has_population="population" in sources and membership.has_hold_out)
+    if target.examples.task.has_tokens:  # 15 more fine-tunings are not started unasked
+        return prepared
     return replace(prepared, of_recipe=partial(prepare_recipe, *asked))
 
 

@@ -6,7 +6,9 @@ from miaudit.attacks.registry import attack_class
 from miaudit.config.tasks import task_class
 from miaudit.evaluation.roc import Roc
 from miaudit.evaluation.verbatim import ENOUGH_TOKENS
-from miaudit.report.audit_text import assumptions, conclusion, next_steps
+from miaudit.report.advice_text import next_steps
+from miaudit.report.assumption_text import assumptions
+from miaudit.report.audit_text import conclusion
 from miaudit.report.roc_plot import roc_plot
 from miaudit.report.templates import render
 from miaudit.report.verdict_text import Summary
