@@ -17,7 +17,11 @@ from miaudit.report.verdict_text import Summary
 def audit_page(summary: Summary, metrics: pd.DataFrame, curves: dict[str, Roc]) -> str:
     """Render the page from `summary.json`, `metrics.csv` and each attack's ROC curve."""
     titles = {name: attack_class(name).title for name in curves}
-    by_title = {titles[name]: [curve] for name, curve in curves.items()}
+    by_title = {
+        titles[name]: [curve]
+        for name, curve in curves.items()
+        if len(curve.thresholds) > 2 or name == summary["attack"]  # equal scores make no curve
+    }
     return render(
         "audit.html.jinja",
         for_owner=True,

@@ -119,6 +119,8 @@ def _worst_case(summary: Summary) -> list[str]:
     else:
         lead = "Many scores tie. Choosing among them at random, an attacker could name"
     interval = f"95% interval {percent(worst['low'])} to {percent(worst['high'])}"
+    if worst["low"] < NOTICEABLY_WORSE and worst["kind"] != "all":
+        interval = "a rough figure, since it has few non-members"
     whose = "the" if worst["kind"] == "all" else "its"
     return [f"{lead} {percent(worst['tpr'])} of {whose} members at 1% false alarms ({interval})."]
 

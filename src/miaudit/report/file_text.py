@@ -1,7 +1,7 @@
 """What an audit says about the model's file."""
 
 from miaudit.report.formatting import percent
-from miaudit.report.verdict_text import Summary
+from miaudit.report.verdict_text import Summary, subgroup_name
 
 MOST_HOLDERS = 5
 UNREAD = "miaudit could not look into all of the model's file, so it may hold more."
@@ -44,8 +44,8 @@ def gain_from_serving(summary: Summary) -> list[str]:
     if summary["stored_records"] or answers["worst"]["tpr"] < summary["worst"]["tpr"]:
         share = percent(answers["worst"]["tpr"])
         paragraphs.append(
-            f"From the model's answers alone the risk is {answers['risk']}: at worst {share} of "
-            f"the members at 1% false alarms. {IF_ONLY_SERVED}"
+            f"From the model's answers alone the risk is {answers['risk']}: at worst {share} at 1% "
+            f"false alarms, among {subgroup_name(answers['worst'])}. {IF_ONLY_SERVED}"
         )
     return paragraphs
 
