@@ -1,4 +1,4 @@
-"""Fine-tunes distilgpt2 on 1,000 items of AG News, audits it, and prints each attack's figures.
+"""Fine-tunes distilgpt2 on items of AG News, audits it, and prints each attack's figures.
 
 The model, its records and its references stay in --out, so a second run repeats only the attacks.
 """
@@ -23,7 +23,6 @@ from miaudit.models.causal.loading import Base, load_tokenizer, with_adapter
 from miaudit.training.hardware import choose_device
 
 OVERLAY = Path(__file__).resolve().parent.parent / "configs/news.yaml"
-MEMBERS = 1_000
 FIGURES = ["attack", "tpr_at_fpr_0.001", "tpr_at_fpr_0.01", "auc"]
 
 
@@ -48,6 +47,7 @@ def make_target(folder: Path, texts: list[str], recipe: FineTuning) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("method", choices=["lora", "full"])
+    parser.add_argument("--members", type=int, default=1_000)
     parser.add_argument("--references", type=int, default=2)
     parser.add_argument("--out", type=Path, default="results/news")
     parser.add_argument("--data-dir", type=Path, default=os.environ.get("MIAUDIT_DATA_DIR", "data"))
@@ -56,8 +56,8 @@ if __name__ == "__main__":
     logging.getLogger("miaudit").setLevel(logging.INFO)
     recipes = yaml.safe_load(OVERLAY.read_text("utf-8"))["recipes"]
     recipe = recipes[f"distilgpt2_{given.method}"]["fine_tuning"]
-    texts, folder = news(given.data_dir), given.out / given.method
-    members, nonmembers = texts[:MEMBERS], texts[MEMBERS : 2 * MEMBERS]
+    texts, folder = news(given.data_dir), given.out / f"{given.method}-{given.members}"
+    members, nonmembers = texts[: given.members], texts[given.members : 2 * given.members]
     folder.mkdir(parents=True, exist_ok=True)
     for name, own in (("train.jsonl", members), ("held.jsonl", nonmembers)):
         (folder / name).write_text("".join(json.dumps({"text": each}) + "\n" for each in own))
